@@ -1,0 +1,1 @@
+"""Fast, checked object-detection ops for MindSpore."""
