@@ -9,47 +9,14 @@ STRIDES = (4, 8, 16, 32, 64)
 
 Precision = Literal["float32", "bfloat16", "float16"]
 
-_POSITIVE = [
-    "width",
-    "pyramid_channels",
-    "head_channels",
-    "pixel_std",
-    "norm_epsilon",
-    "anchor_scales",
-    "anchor_ratios",
-    "rpn_samples",
-    "rpn_stds",
-    "rpn_beta",
-    "train_pre_nms",
-    "train_proposals",
-    "test_pre_nms",
-    "test_proposals",
-    "roi_samples",
-    "roi_stds",
-    "roi_beta",
-    "roi_size",
-    "finest_scale",
-    "max_detections",
-]
-_NOT_NEGATIVE = [
-    "rpn_allowed_border",
-    "rpn_max_positive",
-    "rpn_min_pos_iou",
-    "proposal_min_size",
-    "roi_max_positive",
-    "roi_min_pos_iou",
-    "roi_sampling_ratio",
-    "detection_min_size",
-]
-_FRACTIONS = [
-    "rpn_pos_iou",
-    "rpn_neg_iou",
-    "proposal_iou",
-    "roi_pos_iou",
-    "roi_neg_iou",
-    "score_threshold",
-    "detection_iou",
-]
+_POSITIVE = """width pyramid_channels head_channels pixel_std anchor_scales anchor_ratios
+    rpn_samples rpn_stds train_pre_nms train_proposals test_pre_nms test_proposals roi_samples
+    roi_stds roi_size finest_scale max_detections"""
+_NOT_NEGATIVE = """norm_epsilon rpn_allowed_border rpn_max_positive rpn_min_pos_iou rpn_beta
+    proposal_min_size roi_max_positive roi_min_pos_iou roi_beta roi_sampling_ratio loss_weights
+    detection_min_size"""
+_FRACTIONS = """rpn_pos_iou rpn_neg_iou proposal_iou roi_pos_iou roi_neg_iou score_threshold
+    detection_iou"""
 _ORDERED = (
     ("rpn_neg_iou", "rpn_pos_iou"),
     ("roi_neg_iou", "roi_pos_iou"),
@@ -63,7 +30,7 @@ class ModelConfig:
     """Faster R-CNN with a feature pyramid. The defaults are the MindSpore model zoo's."""
 
     # Backbone
-    depth: Literal[18, 50, 101] = 50
+    depth: Literal[10, 18, 34, 50, 101, 152] = 50
     #: Channels of the stem. ImageNet weights need 64.
     width: int = 64
     #: Parts that do not learn, counted from the input: the stem, then the four stages.
@@ -103,7 +70,7 @@ class ModelConfig:
     rpn_samples: int = 256
     rpn_max_positive: int = 128
     rpn_stds: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
-    #: Where the smooth L1 loss turns from square to linear.
+    #: Where the smooth L1 loss turns from square to linear; 0 gives plain L1.
     rpn_beta: float = 1 / 9
     #: Candidates a level, and proposals a picture.
     train_pre_nms: int = 2000
@@ -129,6 +96,8 @@ class ModelConfig:
     head_channels: int = 1024
     #: Whether the head also predicts a box for the background, which is never used.
     background_box: bool = False
+    #: Of the RPN's class and box losses, then the head's.
+    loss_weights: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
 
     # Detections
     score_threshold: float = 0.05
@@ -146,7 +115,7 @@ class ModelConfig:
             (_NOT_NEGATIVE, "at least 0", lambda x: x is None or x >= 0),
             (_FRACTIONS, "between 0 and 1", lambda x: 0 <= x <= 1),
         ):
-            for name in names:
+            for name in names.split():
                 value = getattr(self, name)
                 values = value if isinstance(value, tuple | list) else (value,)
                 if not values or not all(map(accept, values)):
