@@ -1,0 +1,92 @@
+"""Labelled pictures in memory, whatever they were read from."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from PIL import Image
+
+from frcnn.data import pictures
+
+Id = int | str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """One picture's labels. A size of 0 means that the annotation file does not give it."""
+
+    id: Id
+    file_name: str
+    height: int
+    width: int
+    boxes: np.ndarray  # (N, 4) float64: x1, y1, x2, y2
+    labels: np.ndarray  # (N,) int32: 1 to the number of classes
+    crowd: np.ndarray  # (N,) bool
+    areas: np.ndarray  # (N,) float64, NaN until known; decides small, medium or large in scoring
+    upright: bool = True  # False: the boxes were drawn without applying the EXIF rotation
+
+    def keeping(self, rows: np.ndarray) -> "Sample":
+        return replace(
+            self,
+            boxes=self.boxes[rows],
+            labels=self.labels[rows],
+            crowd=self.crowd[rows],
+            areas=self.areas[rows],
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Samples and their classes. Label k is `classes[k - 1]`, with id `category_ids[k - 1]`."""
+
+    name: str
+    classes: tuple[str, ...]
+    category_ids: tuple[Id, ...]
+    samples: Sequence[Sample]
+    read: Callable[[Sample], bytes]
+
+    def picture(self, sample: Sample, *, enough: int = 0) -> Image.Image:
+        data = self.read(sample)
+        return pictures.decode(data, sample.file_name, upright=sample.upright, enough=enough)
+
+    def with_classes(self, names: Sequence[str]) -> "Dataset":
+        """The same pictures with only these classes' boxes, labelled in the order given."""
+        names = tuple(dict.fromkeys(names))
+        if names == self.classes:
+            return self
+        if unknown := [name for name in names if name not in self.classes]:
+            raise ValueError(
+                f"{self.name} has no class {listing(unknown)}; it has {listing(self.classes, 100)}"
+            )
+        positions = [self.classes.index(name) for name in names]
+        relabel = np.zeros(len(self.classes) + 1, np.int32)
+        relabel[1:][positions] = np.arange(1, len(names) + 1)
+        samples = (replace(s, labels=relabel[s.labels]) for s in self.samples)
+        return replace(
+            self,
+            classes=names,
+            category_ids=tuple(self.category_ids[position] for position in positions),
+            samples=[sample.keeping(sample.labels > 0) for sample in samples],
+        )
+
+    def count_objects(self) -> int:
+        return sum(int(np.count_nonzero(~sample.crowd)) for sample in self.samples)
+
+    def require_objects(self) -> None:
+        if not self.count_objects():
+            raise ValueError(f"{self.name} has no labelled objects")
+
+    def fingerprint(self) -> str:
+        """A hash of all that training sees, short of the pixels."""
+        digest = hashlib.sha256(repr(self.classes).encode())
+        for s in self.samples:
+            digest.update(repr((s.file_name, s.height, s.width)).encode())
+            digest.update(s.boxes.astype(np.float32).tobytes())
+            digest.update(s.labels.tobytes() + s.crowd.tobytes())
+        return digest.hexdigest()
+
+
+def listing(names: Sequence[object], limit: int = 10) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(map(repr, names[:limit])) + more

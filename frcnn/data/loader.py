@@ -1,0 +1,111 @@
+"""Batches made ahead of the model by the worker threads of a `mindspore.dataset` pipeline."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import mindspore.dataset as ds
+import numpy as np
+
+from frcnn.config import Config
+from frcnn.data import transforms
+from frcnn.data.dataset import Dataset
+
+# Box counts are rounded up to this, so that few different shapes reach the model.
+_BOX_MULTIPLE = 32
+
+
+class Batch(NamedTuple):
+    """The arguments of `FasterRCNN.losses`."""
+
+    images: np.ndarray  # (B, H, W, 3) uint8
+    image_sizes: np.ndarray  # (B, 2) float32
+    gt_boxes: np.ndarray  # (B, G, 4) float32
+    gt_labels: np.ndarray  # (B, G) int32: 0 padding, -1 crowd
+    seed: np.ndarray  # (2,) int32
+
+
+@lru_cache(maxsize=4)
+def _epoch_order(seed: int, epoch: int, length: int) -> np.ndarray:
+    return np.random.default_rng((seed, 0, epoch)).permutation(length)
+
+
+def training_batch(
+    dataset: Dataset, config: Config, step: int, rank: int = 0, ranks: int = 1
+) -> Batch:
+    """The batch of one step on one rank.
+
+    It follows from the seed and the step alone, so a resumed run sees what an unbroken one would.
+    Batches are cut from shuffled epochs laid end to end, and no picture is left over.
+    """
+    seed, batch_size = config.train.seed, config.train.batch_size
+    number = step * ranks + rank
+    enough = 2 * max(config.data.size) if config.data.antialias else 0
+    images, boxes, labels = [], [], []
+    for position in range(number * batch_size, (number + 1) * batch_size):
+        epoch, place = divmod(position, len(dataset.samples))
+        sample = dataset.samples[_epoch_order(seed, epoch, len(dataset.samples))[place]]
+        pixels, moved = transforms.augment(
+            dataset.picture(sample, enough=enough),
+            sample.boxes,
+            (sample.height, sample.width),
+            config.data,
+            np.random.default_rng((seed, 1, position)),
+        )
+        moved = moved.astype(np.float32)
+        visible = (moved[:, 2:] > moved[:, :2]).all(axis=1)
+        images.append(pixels)
+        boxes.append(moved[visible])
+        labels.append(np.where(sample.crowd, -1, sample.labels)[visible])
+    return Batch(
+        *transforms.pad_pictures(images),
+        transforms.stack(boxes, (_BOX_MULTIPLE,)),
+        transforms.stack(labels, (_BOX_MULTIPLE,)),
+        np.array([seed, number % 2**31], np.int32),
+    )
+
+
+@contextmanager
+def prefetched(
+    make: Callable[[int], tuple[np.ndarray, ...]],
+    numbers: range,
+    columns: Sequence[str],
+    workers: int,
+) -> Iterator[Iterator[list[np.ndarray]]]:
+    """Yields an iterator over `make(number)`, in order, with `workers` threads running ahead."""
+    if not numbers:
+        yield iter(())
+        return
+    failures: list[Exception] = []
+
+    def guarded(number: np.ndarray) -> tuple[np.ndarray, ...]:
+        try:
+            return make(int(number))
+        except (OSError, ValueError) as error:
+            failures.append(error)
+            raise
+
+    def rows(iterator: Any) -> Iterator[list[np.ndarray]]:
+        try:
+            yield from iterator
+        except RuntimeError:
+            # MindSpore buries a worker's error in a page of its own.
+            if failures:
+                raise failures[0] from None
+            raise
+
+    pipeline = ds.GeneratorDataset(numbers, ["number"], shuffle=False).map(
+        guarded,
+        ["number"],
+        list(columns),
+        num_parallel_workers=min(workers, len(os.sched_getaffinity(0))),
+        # Decoding and resizing release the GIL, and threads need no copies or shared memory.
+        python_multiprocessing=False,
+    )
+    iterator = pipeline.create_tuple_iterator(num_epochs=1, output_numpy=True)
+    try:
+        yield rows(iterator)
+    finally:
+        iterator.stop()
