@@ -1,0 +1,5 @@
+"""`python -m frcnn`."""
+
+from frcnn.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,52 @@
+"""The `frcnn` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+
+COMMANDS = {
+    "demo": "train, score and draw on generated pictures, with no download",
+    "train": "train a detector on a COCO folder or MindRecord files",
+    "eval": "score a checkpoint, or a results file, with pycocotools",
+    "predict": "detect objects in pictures, and write JSON and labelled pictures",
+    "subset": "make a smaller COCO set, by class names and image counts",
+    "mindrecord": "write a COCO folder as MindRecord files",
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print("frcnn", metadata.version("frcnn"))
+        parser.exit()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="frcnn", description="Faster R-CNN for MindSpore.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        module = import_module(f"frcnn.cli.{name}")
+        command = commands.add_parser(name, help=summary, description=summary)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command. ValueError and OSError are the user's to fix, and are shown as one line."""
+    args = _parser().parse_args(argv)
+    log, handler = logging.getLogger("frcnn"), logging.StreamHandler(sys.stdout)
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        return args.run(args)
+    except (ValueError, OSError) as error:
+        print(f"frcnn {args.command}: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(f"frcnn {args.command}: interrupted", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,36 @@
+"""`frcnn predict`."""
+
+import argparse
+
+from frcnn.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, path = parser.add_argument, options.path
+    add("inputs", nargs="+", type=path, metavar="IMAGE_OR_DIR", help="folders to any depth")
+    add("--checkpoint", type=path, required=True, metavar="FILE", help="the detector")
+    add("--out", type=path, required=True, metavar="DIR", help="for predictions.json and pictures")
+    add("--threshold", type=float, default=0.5, help="the lowest score kept (default: 0.5)")
+    add("--no-pictures", action="store_true", help="write only the JSON")
+    add("--font", type=path, metavar="FILE", help="a TrueType font, for Chinese class names say")
+    add("--overwrite", action="store_true", help="replace earlier output")
+    options.add_settings(parser)
+    options.add_device(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from frcnn.prediction import plan_outputs, predict_files
+
+    targets = plan_outputs(args.inputs, args.out, overwrite=args.overwrite)
+    options.use_device(args)
+    faults = predict_files(
+        options.load_detector(args),
+        targets,
+        args.out,
+        threshold=args.threshold,
+        draw=not args.no_pictures,
+        font=args.font,
+    )
+    if faults:
+        raise ValueError("\n  ".join([f"{len(faults)} of the files could not be read:", *faults]))
+    return 0

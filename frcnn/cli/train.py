@@ -1,0 +1,106 @@
+"""`frcnn train`."""
+
+import argparse
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from frcnn.cli import options
+from frcnn.config import PRESETS, Config, parse_setting, preset, read_settings
+
+if TYPE_CHECKING:
+    from frcnn.checkpoint import Checkpoint
+    from frcnn.data import Dataset
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, path = parser.add_argument, options.path
+    options.add_data(parser)
+    add("--out", type=path, required=True, metavar="DIR", help="the run's folder")
+    add("--preset", choices=PRESETS, help="default: r50-fpn")
+    add("--config", type=path, metavar="FILE", help="a TOML file laid over the preset")
+    options.add_settings(parser)
+    add("--steps", type=int, metavar="N", help="the run's length (default: 12 epochs)")
+    add("--seed", type=int, metavar="N", help="of weights, data order and sampling (default: 0)")
+    add("--backbone", metavar="SOURCE", help="imagenet (the default), random, or a weights file")
+    add("--init", type=path, metavar="FILE", help="fine-tune this checkpoint; classes may differ")
+    add("--resume", action="store_true", help="go on with the run in --out")
+    add("--val-data", type=path, metavar="PATH", help="to score on (default: the val split)")
+    add("--val-images", type=path, metavar="DIR", help="the pictures of --val-data")
+    add("--no-eval", action="store_true", help="do not score the detector at the end")
+    options.add_device(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from frcnn.checkpoint import Checkpoint
+    from frcnn.data import open_dataset
+    from frcnn.training.folder import RunFolder
+    from frcnn.training.loop import train
+    from frcnn.training.report import report
+
+    group, folder = options.join_group(args), RunFolder(args.out)
+    if group.leads and not args.resume:
+        folder.require_free()
+    newest = folder.newest_checkpoint() if args.resume else None
+    start = Checkpoint.load(newest or args.init) if newest or args.init else None
+    stored = None
+    if newest and start:
+        stored = start.config
+    elif args.resume and folder.config.exists():
+        stored = Config().updated(read_settings(folder.config))
+    config = _config(args, stored, start)
+
+    dataset = open_dataset(args.data, "train", images=args.images, classes=args.classes)
+    # Label numbers must stay as the weights know them. A resumed run also keeps its choice.
+    if start and (
+        set(start.classes) == set(dataset.classes)
+        or (newest and not args.classes and set(start.classes) < set(dataset.classes))
+    ):
+        dataset = dataset.with_classes(start.classes)
+    validation = None if args.no_eval else _validation(args, dataset)
+
+    init, start = None if newest else start, None
+    if args.resume and not newest and group.leads:
+        print(f"{args.out} has no checkpoint yet, so training starts from the first step")
+    detector = train(dataset, config, args.out, resume=args.resume, init=init, group=group)
+    if validation:
+        report(detector, validation, args.out, group)
+    return 0
+
+
+def _config(args: argparse.Namespace, stored: Config | None, init: "Checkpoint | None") -> Config:
+    """The run's stored config or a preset, under the file's settings, under the options."""
+    settings = read_settings(args.config) if args.config else {}
+    file_preset = settings.pop("preset", None)
+    name = args.preset or file_preset
+    if stored:
+        if name not in (None, stored.preset):
+            raise ValueError(f"the run in {args.out} has the preset {stored.preset}, not {name}")
+        config = stored
+    elif init:
+        # The weights fix the model. The earlier run's length and schedule are its own affair.
+        base = preset(name or (init.config.preset if init.config.preset in PRESETS else "r50-fpn"))
+        data = base.data if name else init.config.data
+        config = replace(base, model=init.config.model, data=data)
+    else:
+        config = preset(name or "r50-fpn")
+
+    if args.steps is not None and args.steps < 1:
+        raise ValueError(f"--steps must be at least 1, not {args.steps}")
+    named = {key: getattr(args, key) for key in ("steps", "seed", "backbone")}
+    layers: list[dict[str, Any]] = [settings, *map(parse_setting, args.set)]
+    layers.append({"train": {key: value for key, value in named.items() if value is not None}})
+    return config.updated(*layers)
+
+
+def _validation(args: argparse.Namespace, training: "Dataset") -> "Dataset | None":
+    """Opened before training starts, so that a fault in it costs no time."""
+    from frcnn.data import open_dataset
+    from frcnn.data.layouts import find_split
+    from frcnn.evaluation.running import scorable
+
+    if not args.val_data and not (args.data.is_dir() and find_split(args.data, "val")):
+        print("there is no val split or --val-data, so the detector will not be scored")
+        return None
+    images = args.val_images or args.images
+    dataset = open_dataset(args.val_data or args.data, "val", images=images, classes=args.classes)
+    return scorable(dataset, training.classes)

@@ -1,0 +1,50 @@
+"""Pictures with their detections drawn on."""
+
+import colorsys
+from functools import lru_cache
+from pathlib import Path
+
+import matplotlib
+from PIL import Image, ImageDraw, ImageFont
+
+from frcnn.detections import Detections
+
+_GOLDEN_RATIO = 0.618034
+
+
+def _colour(label: int) -> tuple[int, ...]:
+    # Steps of the golden ratio keep hues apart, however many classes there are.
+    hue = (0.13 + (label - 1) * _GOLDEN_RATIO) % 1
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.6, 1.0))
+
+
+@lru_cache(maxsize=16)
+def load_font(path: Path | None, size: int) -> ImageFont.FreeTypeFont:
+    """A font file, or by default matplotlib's DejaVu Sans: Latin, Greek and Cyrillic."""
+    path = path or Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+    try:
+        return ImageFont.truetype(path, size)
+    except OSError as error:
+        raise OSError(f"cannot use {path} as a font: {error}") from None
+
+
+def draw(picture: Image.Image, found: Detections, *, font: Path | None = None) -> Image.Image:
+    """A copy of an upright picture with each box, its class and its score. The best lie on top."""
+    canvas = picture.convert("RGB")
+    pen = ImageDraw.Draw(canvas)
+    side = (canvas.width * canvas.height) ** 0.5
+    line = max(1, round(side / 300))
+    face = load_font(font, max(9, round(side / 45)))
+    tag_height = sum(face.getmetrics())
+    objects = list(zip(found.boxes.round().tolist(), found.labels, found.names, found.scores))[::-1]
+    for (x1, y1, x2, y2), label, _, _ in objects:
+        pen.rectangle((x1, y1, max(x1, x2 - 1), max(y1, y2 - 1)), None, _colour(label), line)
+    for (x1, y1, _, _), label, name, score in objects:
+        text = f"{' '.join(name.split())} {score:.2f}"
+        tag_width = face.getlength(text) + 2 * line
+        # Above the box where there is room, and always inside the picture.
+        left = max(0, min(x1, canvas.width - tag_width))
+        top = y1 - tag_height if y1 >= tag_height else y1
+        pen.rectangle((left, top, left + tag_width, top + tag_height), _colour(label))
+        pen.text((left + line, top), text, "black", face)
+    return canvas

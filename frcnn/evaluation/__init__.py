@@ -1,0 +1,1 @@
+"""Scoring detections with pycocotools. Only `frcnn.evaluation.running` needs MindSpore."""
