@@ -13,7 +13,7 @@ _POSITIVE = """width pyramid_channels head_channels pixel_std anchor_scales anch
     rpn_samples rpn_stds train_pre_nms train_proposals test_pre_nms test_proposals roi_samples
     roi_stds roi_size finest_scale max_detections"""
 _NOT_NEGATIVE = """norm_epsilon rpn_allowed_border rpn_max_positive rpn_min_pos_iou rpn_beta
-    proposal_min_size roi_max_positive roi_min_pos_iou roi_beta roi_sampling_ratio loss_weights
+    proposal_min_size roi_max_positive roi_min_pos_iou roi_beta roi_sampling_ratio
     detection_min_size"""
 _FRACTIONS = """rpn_pos_iou rpn_neg_iou proposal_iou roi_pos_iou roi_neg_iou score_threshold
     detection_iou"""
@@ -65,8 +65,8 @@ class ModelConfig:
     rpn_pos_iou: float = 0.7
     rpn_neg_iou: float = 0.3
     rpn_min_pos_iou: float = 0.3
-    #: Anchors that leave the picture by more than this are not trained; None trains them all.
-    rpn_allowed_border: float | None = 0.0
+    #: Anchors that leave the picture by more than this are not trained; infinity trains all.
+    rpn_allowed_border: float = 0.0
     rpn_samples: int = 256
     rpn_max_positive: int = 128
     rpn_stds: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
@@ -96,8 +96,6 @@ class ModelConfig:
     head_channels: int = 1024
     #: Whether the head also predicts a box for the background, which is never used.
     background_box: bool = False
-    #: Of the RPN's class and box losses, then the head's.
-    loss_weights: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
 
     # Detections
     score_threshold: float = 0.05
@@ -112,7 +110,7 @@ class ModelConfig:
                 self._refuse(field.name, "one of " + ", ".join(map(repr, choices)))
         for names, wanted, accept in (
             (_POSITIVE, "positive and finite", lambda x: 0 < x < math.inf),
-            (_NOT_NEGATIVE, "at least 0", lambda x: x is None or x >= 0),
+            (_NOT_NEGATIVE, "at least 0", lambda x: x >= 0),
             (_FRACTIONS, "between 0 and 1", lambda x: 0 <= x <= 1),
         ):
             for name in names.split():
