@@ -6,8 +6,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from pathlib import Path
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import tomli_w
 
@@ -210,12 +209,6 @@ def _typed(value: Any, hint: Any) -> Any:
     if origin is Literal:
         if any(type(value) is type(option) and value == option for option in options):
             return value
-    elif origin in (Union, UnionType):
-        for option in options:
-            try:
-                return _typed(value, option)
-            except TypeError:
-                continue
     elif origin is tuple:
         if isinstance(value, list | tuple):
             items = options[:1] * len(value) if options[-1] is Ellipsis else options
@@ -235,7 +228,5 @@ def _describe(hint: Any) -> str:
         return "one of " + ", ".join(map(repr, options))
     if origin is tuple:
         return "[" + ", ".join("..." if o is Ellipsis else _describe(o) for o in options) + "]"
-    if origin is not None:
-        return " or ".join(map(_describe, options))
     words = {int: "an integer", float: "a number", bool: "true or false", str: "a string"}
-    return words.get(hint, hint.__name__)
+    return words[hint]
