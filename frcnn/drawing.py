@@ -40,7 +40,7 @@ def draw(picture: Image.Image, found: Detections, *, font: Path | None = None) -
     for (x1, y1, x2, y2), label, _, _ in objects:
         pen.rectangle((x1, y1, max(x1, x2 - 1), max(y1, y2 - 1)), None, _colour(label), line)
     for (x1, y1, _, _), label, name, score in objects:
-        text = f"{' '.join(name.split())} {score:.2f}"
+        text = f"{name} {score:.2f}"
         tag_width = face.getlength(text) + 2 * line
         # Above the box where there is room, and always inside the picture.
         left = max(0, min(x1, canvas.width - tag_width))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from frcnn.data.dataset import Dataset, Id, Sample
+from frcnn.data.dataset import Dataset, Id, Sample, class_name
 from frcnn.files import read_json
 
 
@@ -70,7 +70,7 @@ def parse_coco(
             rows[image].append((*_numbers(annotation, position, name), labels[category]))
 
     samples = [_sample(image, rows.pop(key), name) for key, image in images.items()]
-    classes = tuple(str(category["name"]) for category in categories)
+    classes = tuple(class_name(category["name"]) for category in categories)
     ids: tuple[Id, ...] = tuple(category["id"] for category in categories)
     return Dataset(name, classes, ids, samples, read)
 
@@ -107,9 +107,9 @@ def _classes(
         key = id_key(first["id"])
         if is_parent and all(id_key(a["category_id"]) != key for a in annotations):
             categories = others
-    for class_name, count in Counter(str(category["name"]) for category in categories).items():
+    for shared, count in Counter(class_name(category["name"]) for category in categories).items():
         if count > 1:
-            raise ValueError(f"{name}: {count} categories are named {class_name!r}; rename one")
+            raise ValueError(f"{name}: {count} categories are named {shared!r}; rename one")
     return categories
 
 

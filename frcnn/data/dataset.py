@@ -1,6 +1,7 @@
 """Labelled pictures in memory, whatever they were read from."""
 
 import hashlib
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -52,7 +53,7 @@ class Dataset:
 
     def with_classes(self, names: Sequence[str]) -> "Dataset":
         """The same pictures with only these classes' boxes, labelled in the order given."""
-        names = tuple(dict.fromkeys(names))
+        names = tuple(dict.fromkeys(map(class_name, names)))
         if names == self.classes:
             return self
         if unknown := [name for name in names if name not in self.classes]:
@@ -85,6 +86,11 @@ class Dataset:
             digest.update(s.boxes.astype(np.float32).tobytes())
             digest.update(s.labels.tobytes() + s.crowd.tobytes())
         return digest.hexdigest()
+
+
+def class_name(text: object) -> str:
+    """Classes are matched by name, so names that look the same must be the same."""
+    return " ".join(unicodedata.normalize("NFC", str(text)).split())
 
 
 def listing(names: Sequence[object], limit: int = 10) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from frcnn.data.coco import id_key
-from frcnn.data.dataset import Dataset, Sample
+from frcnn.data.dataset import Dataset, Sample, class_name
 from frcnn.files import read_json, write_json
 from frcnn.progress import progress_bar
 
@@ -184,7 +184,7 @@ def _read_zoo(path: Path, records: _Records, names: Sequence[str] | None) -> Dat
         samples.append(sample)
         records.row_of[id_key(index)] = index
     top = max((int(sample.labels.max(initial=0)) for sample in samples), default=0)
-    classes = tuple(names or map(str, range(1, top + 1)))
+    classes = tuple(map(class_name, names or range(1, top + 1)))
     if len(classes) < top or classes[:1] == ("background",):
         raise ValueError(
             f"{path} has labels 1 to {top}: name them all, in order, and no background"

@@ -105,6 +105,12 @@ def test_classes_are_chosen_by_name(tmp_path):
         open_dataset(root, classes=["Dog"])
 
 
+def test_names_that_look_the_same_are_the_same(tmp_path):
+    coco = document()
+    coco["categories"][0]["name"] = " cafe\u0301\u00a0noir "
+    assert open_dataset(write_coco(tmp_path, coco), classes=["café noir"]).category_ids == (3,)
+
+
 def test_every_unusable_picture_is_named(tmp_path):
     folder = write_coco(tmp_path, document(5)) / "train2017"
     (folder / "1.png").unlink()
