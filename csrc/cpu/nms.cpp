@@ -1,0 +1,159 @@
+#include "cpu/nms.h"
+
+#include <vector>
+
+#include "cpu/box_tree.h"
+
+namespace frcnn::cpu {
+namespace {
+
+// Up to this many kept boxes, a scan of them all is quicker than a tree.
+constexpr int64_t kScanned = 24 * kLanes;
+
+// Tests each box against those kept so far, and leaves at the first that suppresses it.
+int64_t by_scan(const Box* boxes, int64_t count, const Suppression& rule, int32_t* kept) {
+  BoxPack packs[kScanned / kLanes];
+  const V threshold = splat<V>(rule.iou_threshold);
+  int64_t total = 0;
+  for (int64_t i = 0; i < count && total < rule.limit; ++i) {
+    const BoxPack box = splat_pack(boxes[i], rule.offset);
+    int64_t j = 0;
+    while (j < total && !greater(iou(box, packs[j / kLanes], rule.offset), threshold)) j += kLanes;
+    if (j < total) continue;
+    // Whole vectors are written, since a vector load stalls on a recent store to one lane. Later
+    // lanes repeat the box until they get their own.
+    BoxPack& p = packs[total / kLanes];
+    if (total % kLanes == 0) p = box;
+    const VI old = iota() < int32_t(total % kLanes);
+    p = {{old ? p.box.x1 : box.box.x1, old ? p.box.y1 : box.box.y1, old ? p.box.x2 : box.box.x2,
+          old ? p.box.y2 : box.box.y2},
+         old ? p.area : box.area};
+    kept[total++] = int32_t(i);
+  }
+  return total;
+}
+
+// Each kept box removes its overlaps from a tree, so a suppressed box costs next to nothing.
+int64_t by_tree(const Box* boxes, int64_t count, const Suppression& rule, int32_t* kept) {
+  BoxTree tree(boxes, count, rule.offset);
+  int64_t total = 0;
+  for (int64_t i = 0; i < count && total < rule.limit; ++i) {
+    if (!tree.present(i)) continue;
+    kept[total++] = int32_t(i);
+    if (rule.iou_threshold < 1) tree.remove_overlaps(i, rule.iou_threshold);
+  }
+  return total;
+}
+
+// Small numbers that are equal exactly where the classes are.
+void number_classes(const int64_t* classes, const Item* order, int64_t count, uint32_t* numbers) {
+  bool narrow = true;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t id = classes[index_of(order[i])];
+    numbers[i] = uint32_t(id), narrow &= id == int32_t(id);
+  }
+  if (narrow) return;
+  std::vector<int64_t> ids(count);
+  for (int64_t i = 0; i < count; ++i) ids[i] = classes[index_of(order[i])];
+  std::sort(ids.begin(), ids.end());
+  for (int64_t i = 0; i < count; ++i) {
+    const auto first = std::lower_bound(ids.begin(), ids.end(), classes[index_of(order[i])]);
+    numbers[i] = uint32_t(first - ids.begin());
+  }
+}
+
+}  // namespace
+
+int64_t suppress(const Box* boxes, int64_t count, const Suppression& rule, int32_t* kept) {
+  return std::min(count, rule.limit) <= kScanned ? by_scan(boxes, count, rule, kept)
+                                                 : by_tree(boxes, count, rule, kept);
+}
+
+int64_t suppress_by_class(const Box* boxes, const uint32_t* classes, int64_t count,
+                          const Suppression& rule, int32_t* kept) {
+  const Buffer<Item> order(count);
+  for (int64_t i = 0; i < count; ++i) order[i] = item(classes[i], i);
+  sort_items(order, count);
+  const Buffer<Box> grouped(count);
+  const Buffer<int32_t> starts(count + 1);
+  const Buffer<uint8_t> is_kept(count);
+  int64_t groups = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    grouped[i] = boxes[index_of(order[i])];
+    is_kept[i] = 0;
+    starts[groups] = int32_t(i);
+    groups += i == 0 || key_of(order[i]) != key_of(order[i - 1]);
+  }
+  starts[groups] = int32_t(count);
+
+  const Buffer<int32_t> local(count), totals(groups);
+  parallel_ranges(groups, groups / 64 + 1, 15.0 * double(count), [&](int64_t begin, int64_t end) {
+    for (int64_t g = begin; g < end; ++g) {
+      const int64_t first = starts[g];
+      totals[g] = int32_t(suppress(grouped + first, starts[g + 1] - first, rule, local + first));
+    }
+  });
+  for (int64_t g = 0; g < groups; ++g) {
+    const int64_t first = starts[g];
+    for (int64_t i = 0; i < totals[g]; ++i) is_kept[index_of(order[first + local[first + i]])] = 1;
+  }
+  int64_t total = 0;
+  for (int64_t i = 0; i < count && total < rule.limit; ++i) {
+    kept[total] = int32_t(i);
+    total += is_kept[i];
+  }
+  return total;
+}
+
+void nms(const NmsArgs& x) {
+  const Buffer<Item> order(x.n);
+  const Buffer<Box> boxes(x.n);
+  int64_t count = 0;
+  with_storage(x.type, [&](auto stored) {
+    using T = decltype(stored);
+    const T *given = static_cast<const T*>(x.boxes), *scores = static_cast<const T*>(x.scores);
+    for (int64_t i = 0; i < x.n; ++i) {
+      const float score = to_float(scores[i]);
+      order[count] = item(descending_key(score), i);
+      count += score == score && !has_nan(read_box(given + 4 * i));
+    }
+    sort_items(order, count);
+    for (int64_t i = 0; i < count; ++i) boxes[i] = read_box(given + 4 * index_of(order[i]));
+  });
+  const Suppression rule{x.iou_threshold, x.offset, x.max_output};
+  const Buffer<int32_t> kept(x.max_output);
+  if (x.classes) {
+    const Buffer<uint32_t> classes(count);
+    number_classes(x.classes, order, count, classes);
+    *x.count = suppress_by_class(boxes, classes, count, rule, kept);
+  } else {
+    *x.count = suppress(boxes, count, rule, kept);
+  }
+  for (int64_t i = 0; i < *x.count; ++i) x.keep[i] = index_of(order[kept[i]]);
+  std::fill(x.keep + *x.count, x.keep + x.max_output, -1);
+}
+
+void nms_with_mask(const NmsWithMaskArgs& x) {
+  const Buffer<Item> order(x.n);
+  const Buffer<Box> boxes(x.n);
+  const Buffer<int32_t> row_of(x.n), kept(x.n);
+  int64_t count = 0;
+  with_storage(x.type, [&](auto stored) {
+    using T = decltype(stored);
+    const T* rows = static_cast<const T*>(x.rows);
+    for (int64_t i = 0; i < x.n; ++i) order[i] = item(descending_key(to_float(rows[5 * i + 4])), i);
+    sort_items(order, x.n);
+    for (int64_t i = 0; i < x.n; ++i) {
+      const T* row = rows + 5 * index_of(order[i]);
+      memcpy(static_cast<T*>(x.sorted) + 5 * i, row, 5 * sizeof(T));
+      const Box box = read_box(row);
+      boxes[count] = box, row_of[count] = x.index[i] = int32_t(i);
+      count += !has_nan(box) && !std::isnan(to_float(row[4]));
+    }
+  });
+  std::fill_n(x.mask, x.n, 0);
+  const int64_t total = suppress(boxes, count, {x.iou_threshold, 0, count}, kept);
+  for (int64_t i = 0; i < total; ++i) x.mask[row_of[kept[i]]] = 1;
+}
+
+}  // namespace frcnn::cpu

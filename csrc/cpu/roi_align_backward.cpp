@@ -1,0 +1,170 @@
+// Each task owns a part of the gradient and adds the RoIs to it in one fixed order. So there are no
+// atomics, and the bits do not depend on the number of threads.
+#include "cpu/roi_taps.h"
+
+namespace frcnn::cpu {
+namespace {
+
+template <int kTaps, class Cell>
+FRCNN_INLINE void spread(const Cell* bins, int pooled_w, const RoiTaps& roi, Cell* slab,
+                         int64_t stride, Cell* column) {
+  const AxisTaps y = roi.y, x = roi.x;
+  const int columns = kTaps ? kTaps : x.count;
+  for (int bx = x.first_bin; bx < x.end_bin; ++bx) {
+    Tap fixed[kTaps + 1];  // Local, so that they stay in registers.
+    std::copy_n(x.of(bx), kTaps, fixed);
+    const Tap* across = kTaps ? fixed : x.of(bx);
+    const auto add = [&](int64_t at, Cell value) {
+      Cell* row = slab + at * stride;
+      for (int i = 0; i < columns; ++i) {
+        row[across[i].at] = fma(value, splat<Cell>(across[i].weight), row[across[i].at]);
+      }
+    };
+    // Where bins share rows, summing the column of bins first touches each row only once.
+    const bool shared = y.end - y.first < (y.end_bin - y.first_bin) * y.count;
+    for (int by = y.first_bin; by < y.end_bin; ++by) {
+      const Cell grad = bins[by * pooled_w + bx];
+      for (const Tap *down = y.of(by), *end = down + y.count; down < end; ++down) {
+        if (shared) {
+          column[down->at] = fma(grad, splat<Cell>(down->weight), column[down->at]);
+        } else {
+          add(down->at, grad * down->weight);
+        }
+      }
+    }
+    for (int32_t at = y.first; shared && at < y.end; ++at)
+      add(at, std::exchange(column[at], Cell{}));
+  }
+}
+
+// A task is one slab of one map. Rows are cleared just before their first use, and written out once
+// the RoIs have moved past them.
+template <class Cell, class T>
+void channels_first(const RoiAlignArgs& x, const RoiPlan& plan, double work, bool stream) {
+  constexpr int kChannels = kCellChannels<Cell>;
+  const int64_t area = int64_t(x.pooled_h) * x.pooled_w, slabs = ceil_div(x.channels, kChannels);
+  parallel_for(x.batch * x.num_levels * slabs, work, [&](int64_t task) {
+    const int64_t group = task / slabs, channel = task % slabs * kChannels;
+    const Map<T> map(x, group);
+    const int64_t channels = std::min<int64_t>(kChannels, x.channels - channel);
+    const int64_t plane = map.height * map.width, stride = slab_stride(map.width);
+    if (plane == 0) return;
+    const Buffer<Cell> slab(map.height * stride), bins(area + kLanes), column(map.height);
+    const Buffer<float> planes(map.width * kChannels + kLanes);
+    std::fill_n(column.data(), map.height, Cell{});
+    int64_t written = 0, cleared = 0;
+    const auto write_rows = [&](int64_t end) {
+      for (bool blank = false; written < end; ++written) {
+        if (written < cleared) {
+          to_planes(slab + written * stride, map.width, planes);
+        } else if (!std::exchange(blank, true)) {
+          std::fill_n(planes.data(), map.width * kChannels, 0.0f);
+        }
+        for (int64_t c = 0; c < channels; ++c) {
+          write_out(map.data + (channel + c) * plane + written * map.width, planes + c * map.width,
+                    map.width, stream);
+        }
+      }
+    };
+    for (const RoiTaps* roi = plan.begin(group); roi < plan.end(group); ++roi) {
+      write_rows(roi->y.first);
+      for (cleared = std::max(cleared, written); cleared < roi->y.end; ++cleared) {
+        std::fill_n(slab + cleared * stride, stride, Cell{});
+      }
+      const auto grad = [&](const RoiTaps* of) {
+        return static_cast<const T*>(x.pooled) + (of->row * x.channels + channel) * area;
+      };
+      if (roi + 1 < plan.end(group)) {  // It lies far from this one, where no prefetcher looks.
+        const int64_t ahead = std::min<int64_t>(channels * area, 1024);
+        for (int64_t i = 0; i < ahead; i += 16) __builtin_prefetch(grad(roi + 1) + i, 0, 2);
+      }
+      to_cells(grad(roi), area, channels, area, bins.data());
+      with_tap_count(roi->x.count, [&](auto taps) {
+        spread<taps.value>(bins.data(), x.pooled_w, *roi, slab.data(), stride, column.data());
+      });
+    }
+    write_rows(map.height);
+    finish_streaming();
+  });
+}
+
+// Adds one row tap of one row of bins to a row of the map.
+template <class T>
+FRCNN_INLINE void spread_row(const T* grad, const AxisTaps& x, float weight, int64_t channels,
+                             float* row) {
+  for (int bx = x.first_bin; bx < x.end_bin; ++bx) {
+    const T* from = grad + bx * channels;
+    for (const Tap *across = x.of(bx), *end = across + x.count; across < end; ++across) {
+      if (across->weight == 0) break;
+      float* to = row + across->at * channels;
+      const V both = splat<V>(weight * across->weight);
+      int64_t c = 0;
+#pragma GCC unroll 4
+      for (; c + kLanes <= channels; c += kLanes)
+        store(to + c, fma(load(from + c), both, load(to + c)));
+      if (const int64_t rest = channels - c) {
+        store(to + c, fma(load(from + c, rest), both, load(to + c, rest)), rest);
+      }
+    }
+  }
+}
+
+// A task is a band of rows of one map, small enough for the cache.
+template <class T>
+void channels_last(const RoiAlignArgs& x, const RoiPlan& plan, double work, bool stream) {
+  constexpr int64_t kBandFloats = 160 << 10;
+  struct Band {
+    int64_t group, first, end;
+  };
+  std::vector<Band> bands;
+  for (int64_t group = 0; group < x.batch * x.num_levels; ++group) {
+    const Map<T> map(x, group);
+    const int64_t rows = ceil_div(kBandFloats, map.width * x.channels + 1);
+    for (int64_t y = 0; y < map.height; y += rows) {
+      bands.push_back({group, y, std::min(y + rows, map.height)});
+    }
+  }
+  parallel_for(int64_t(bands.size()), work, [&](int64_t task) {
+    const Band band = bands[task];
+    const Map<T> map(x, band.group);
+    const int64_t length = map.width * x.channels, size = (band.end - band.first) * length;
+    const Buffer<float> sums(size);
+    std::fill_n(sums.data(), size, 0.0f);
+    for (const RoiTaps* roi = plan.begin(band.group);
+         roi < plan.end(band.group) && roi->y.first < band.end; ++roi) {
+      for (int by = roi->y.first_bin; roi->y.end > band.first && by < roi->y.end_bin; ++by) {
+        const T* grad = static_cast<const T*>(x.pooled) +
+                        (roi->row * x.pooled_h + by) * x.pooled_w * x.channels;
+        for (const Tap *down = roi->y.of(by), *end = down + roi->y.count; down < end; ++down) {
+          if (down->at < band.first || down->at >= band.end || down->weight == 0) continue;
+          spread_row(grad, roi->x, down->weight, x.channels,
+                     sums + (down->at - band.first) * length);
+        }
+      }
+    }
+    write_out(map.data + band.first * length, sums, size, stream);
+    finish_streaming();
+  });
+}
+
+}  // namespace
+
+void roi_align_backward(const RoiAlignArgs& x) {
+  if (x.channels == 0) return;
+  const RoiPlan plan(x);
+  int64_t size = 0;
+  for (int i = 0; i < x.num_levels; ++i) {
+    size += x.batch * x.channels * x.levels[i].height * x.levels[i].width;
+  }
+  const double work = plan.work + 0.2 * double(size);
+  with_cell(x, [&](auto cell, auto stored) {
+    using T = decltype(stored);
+    const bool stream = size * int64_t(sizeof(T)) >= kStreamBytes;
+    x.channels_last ? channels_last<T>(x, plan, work, stream)
+                    : channels_first<decltype(cell), T>(x, plan, work, stream);
+  });
+}
+
+void pyramid_roi_align_backward(const RoiAlignArgs& x) { roi_align_backward(x); }
+
+}  // namespace frcnn::cpu

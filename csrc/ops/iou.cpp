@@ -1,0 +1,14 @@
+#include "ops/call.h"
+
+namespace frcnn::bind {
+
+void box_iou(Call& call, IouArgs& x) {
+  x.mode = call.choice<IouMode>("mode", {"iou", "iof", "giou"});
+  x.offset = call.offset();
+  x.type = call.storage(2);
+  x.a = call.input("a", x.type, {any(x.n), 4});
+  x.b = call.input("b", x.type, {any(x.m), 4});
+  x.out = call.output(x.type, {x.n, x.m});
+}
+
+}  // namespace frcnn::bind

@@ -1,0 +1,48 @@
+// Every native op, as X(name, argument struct). From one line here an op gets its array binding,
+// its MindSpore entry point `frcnn_<name>` and its slot in each instruction set's kernel table.
+// It needs bind::<name> in this folder and cpu::<name> in csrc/cpu.
+#pragma once
+
+#include "common/anchors.h"
+#include "common/assign.h"
+#include "common/box_coder.h"
+#include "common/check_valid.h"
+#include "common/detections.h"
+#include "common/iou.h"
+#include "common/nms.h"
+#include "common/proposals.h"
+#include "common/random_choice.h"
+#include "common/roi_align.h"
+
+// clang-format off
+#define FRCNN_OPS(X) \
+  X(box_iou, IouArgs) \
+  X(encode_boxes, EncodeArgs) \
+  X(decode_boxes, DecodeArgs) \
+  X(nms, NmsArgs) \
+  X(nms_with_mask, NmsWithMaskArgs) \
+  X(base_anchors, BaseAnchorsArgs) \
+  X(grid_anchors, GridAnchorsArgs) \
+  X(check_valid, CheckValidArgs) \
+  X(random_choice, RandomChoiceArgs) \
+  X(roi_align, RoiAlignArgs) \
+  X(roi_align_backward, RoiAlignArgs) \
+  X(pyramid_roi_align, RoiAlignArgs) \
+  X(pyramid_roi_align_backward, RoiAlignArgs) \
+  X(assign_boxes, AssignArgs) \
+  X(rpn_targets, RpnTargetsArgs) \
+  X(sample_rois, SampleRoisArgs) \
+  X(proposals, ProposalsArgs) \
+  X(detections, DetectionsArgs) \
+  /* end of the list */
+// clang-format on
+
+namespace frcnn {
+
+enum class OpId : int {
+#define FRCNN_ID(name, Args) name,
+  FRCNN_OPS(FRCNN_ID)
+#undef FRCNN_ID
+};
+
+}  // namespace frcnn

@@ -1,0 +1,26 @@
+// Picks the instruction set. Each one is a library of its own, so that no inline function compiled
+// for a newer processor can be linked into the code for an older one.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/list.h"
+
+namespace frcnn {
+
+using Kernel = void (*)(const void* args);
+
+// Those that were built and that this processor runs, best first.
+std::vector<std::string> cpu_targets();
+
+// FRCNN_CPU_TARGET if set, otherwise the best.
+std::string cpu_target();
+void set_cpu_target(const std::string& name);
+
+Kernel cpu_kernel(OpId op);
+
+// The file that holds this function, and MindSpore's entry points.
+std::string library_path();
+
+}  // namespace frcnn

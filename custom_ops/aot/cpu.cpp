@@ -1,0 +1,23 @@
+// MindSpore's entry points on the CPU. A C++ exception reaches Python with its message.
+#include "aot/aot.h"
+#include "runtime/targets.h"
+
+namespace frcnn::aot {
+namespace {
+
+struct CpuTensors final : GivenTensors {
+  using GivenTensors::GivenTensors;
+  void execute(OpId op, const void* args) override { cpu_kernel(op)(args); }
+};
+
+}  // namespace
+
+#define FRCNN_ENTRY(name, Args)                                                     \
+  extern "C" int frcnn_##name(int count, void** data, int* ranks, int64_t** shapes, \
+                              const char** types, void*, void*) {                   \
+    CpuTensors({count, data, ranks, shapes, types}).run(OpId::name);                \
+    return 0;                                                                       \
+  }
+FRCNN_OPS(FRCNN_ENTRY)
+
+}  // namespace frcnn::aot
