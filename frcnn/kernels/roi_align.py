@@ -1,0 +1,85 @@
+"""ROIAlign on one feature map or a pyramid of them, and its gradient."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from frcnn.kernels.convert import Array
+from frcnn.kernels.dispatch import run
+
+RoiMode = Literal["aligned", "legacy", "inclusive"]
+
+
+def roi_align(
+    features: ArrayLike,
+    rois: ArrayLike,
+    output_size: int | tuple[int, int],
+    *,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = 2,
+    mode: RoiMode = "aligned",
+) -> Array:
+    """Pools `features` (B, C, H, W) over `rois` (R, 5) of image, x1, y1, x2, y2: (R, C, h, w).
+
+    A bin averages `sampling_ratio` squared bilinear samples; 0 takes about one a pixel. "aligned"
+    shifts by half a pixel, "legacy" does not and widens a RoI to 1×1, and "inclusive" adds one to
+    the far corner. A RoI with a NaN or an infinity gives zeros.
+    """
+    return run("roi_align", (features, rois), (spatial_scale, sampling_ratio, mode, output_size))
+
+
+def roi_align_backward(
+    grad: ArrayLike,
+    rois: ArrayLike,
+    feature_shape: Sequence[int],
+    *,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = 2,
+    mode: RoiMode = "aligned",
+) -> Array:
+    """The gradient of `roi_align` for its features, the same to the bit at any thread count."""
+    options = (spatial_scale, sampling_ratio, mode)
+    return run("roi_align_backward", (grad, rois, feature_shape), options)
+
+
+def pyramid_roi_align(
+    features: Sequence[ArrayLike],
+    rois: ArrayLike,
+    output_size: int | tuple[int, int],
+    *,
+    spatial_scales: Sequence[float],
+    finest_scale: float = 56.0,
+    sampling_ratio: int = 2,
+    mode: RoiMode = "aligned",
+    offset: int = 0,
+    channels_last: bool = False,
+) -> Array:
+    """`roi_align` with each RoI pooled from level floor(log2(sqrt(area) / finest_scale + 1e-6)).
+
+    `features` go from the finest level to the coarsest, and `offset` applies to the area. A row
+    with image -1 is padding and gives zeros. With `channels_last`, features are (B, H, W, C) and
+    the result is (R, h, w, C).
+    """
+    pyramid = (len(features), spatial_scales, finest_scale)
+    options = (*pyramid, sampling_ratio, mode, offset, channels_last, output_size)
+    return run("pyramid_roi_align", (*features, rois), options)
+
+
+def pyramid_roi_align_backward(
+    grad: ArrayLike,
+    rois: ArrayLike,
+    feature_shapes: Sequence[Sequence[int]],
+    *,
+    spatial_scales: Sequence[float],
+    finest_scale: float = 56.0,
+    sampling_ratio: int = 2,
+    mode: RoiMode = "aligned",
+    offset: int = 0,
+    channels_last: bool = False,
+) -> tuple[Array, ...]:
+    """The gradient of `pyramid_roi_align` for each level's features."""
+    pyramid = (len(feature_shapes), spatial_scales, finest_scale)
+    options = (*pyramid, sampling_ratio, mode, offset, channels_last)
+    grads = run("pyramid_roi_align_backward", (grad, rois, *feature_shapes), options)
+    return grads if isinstance(grads, tuple) else (grads,)

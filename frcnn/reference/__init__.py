@@ -1,0 +1,42 @@
+"""The ops of `frcnn.kernels` in plain NumPy: the definition that every kernel is checked against.
+
+Names, arguments and results are the same, and are described there. Arguments are not checked.
+"""
+
+from frcnn.reference.anchors import base_anchors, grid_anchors
+from frcnn.reference.assign import assign_boxes
+from frcnn.reference.box_coder import decode_boxes, encode_boxes
+from frcnn.reference.check_valid import check_valid
+from frcnn.reference.detections import detections
+from frcnn.reference.iou import box_iou
+from frcnn.reference.nms import nms, nms_with_mask
+from frcnn.reference.proposals import proposals
+from frcnn.reference.random_choice import random_choice
+from frcnn.reference.roi_align import (
+    pyramid_roi_align,
+    pyramid_roi_align_backward,
+    roi_align,
+    roi_align_backward,
+)
+from frcnn.reference.sampling import rpn_targets, sample_rois
+
+__all__ = [
+    "assign_boxes",
+    "base_anchors",
+    "box_iou",
+    "check_valid",
+    "decode_boxes",
+    "detections",
+    "encode_boxes",
+    "grid_anchors",
+    "nms",
+    "nms_with_mask",
+    "proposals",
+    "pyramid_roi_align",
+    "pyramid_roi_align_backward",
+    "random_choice",
+    "roi_align",
+    "roi_align_backward",
+    "rpn_targets",
+    "sample_rois",
+]

@@ -1,0 +1,30 @@
+"""Overlap of every box with every other."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from frcnn.kernels.convert import Array
+from frcnn.kernels.iou import IouMode
+from frcnn.reference.arrays import as_rows, quiet, storage
+
+
+def area(boxes: Array, offset: int) -> Array:
+    sides = np.maximum(boxes[..., 2:] - boxes[..., :2] + offset, 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    return np.fmax(part / whole, 0)  # Zero in place of NaN.
+
+
+@quiet
+def box_iou(a: ArrayLike, b: ArrayLike, *, mode: IouMode = "iou", offset: int = 0) -> Array:
+    rows, columns = as_rows(a)[:, None], as_rows(b)[None]
+    larger, smaller = np.maximum(rows, columns), np.minimum(rows, columns)
+    shared = area(np.concatenate([larger[..., :2], smaller[..., 2:]], axis=-1), offset)
+    joined = area(rows, offset) + area(columns, offset) - shared
+    result = _ratio(shared, area(rows, offset) if mode == "iof" else joined)
+    if mode == "giou":
+        hull = area(np.concatenate([smaller[..., :2], larger[..., 2:]], axis=-1), offset)
+        result -= _ratio(hull - joined, hull)
+    return result.astype(storage(a, b), copy=False)

@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from frcnn import kernels
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=kernels.cpu_targets())
+def target(request):
+    """Runs the test on every instruction set that this machine has."""
+    before = kernels.cpu_target()
+    kernels.set_cpu_target(request.param)
+    yield request.param
+    kernels.set_cpu_target(before)
+
+
+@pytest.fixture
+def threads():
+    """Gives `set_num_threads`, and restores the count afterwards."""
+    before = kernels.num_threads()
+    yield kernels.set_num_threads
+    kernels.set_num_threads(before)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of outside vectors and data sets, which lies beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the outside test files are not in ../shared")
+    return folder

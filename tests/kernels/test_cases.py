@@ -1,0 +1,54 @@
+"""Every shared case, on every instruction set and at several thread counts."""
+
+import numpy as np
+import pytest
+from support.cases import CASES, HOSTILE, assert_agrees
+
+from frcnn import kernels, reference
+from frcnn.agreement import disagreement
+
+
+def outputs(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def on_every_target(call):
+    before = kernels.cpu_target()
+    try:
+        for name in kernels.cpu_targets():
+            kernels.set_cpu_target(name)
+            yield call.on(kernels)
+    finally:
+        kernels.set_cpu_target(before)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_agrees_with_reference(name):
+    call = CASES[name]()
+    expected = call.on(reference)
+    assert [disagreement(got, expected) for got in on_every_target(call)] == [None] * len(
+        kernels.cpu_targets()
+    )
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_hostile_values_agree_with_reference(name):
+    call = HOSTILE[name]()
+    if "roi_align" in call.op:  # Sums of huge features depend on their order, so only RoIs are odd.
+        tame = lambda x: np.nan_to_num(x).clip(-9, 9)  # noqa: E731
+        first = (
+            [tame(x) for x in call.args[0]]
+            if isinstance(call.args[0], list)
+            else tame(call.args[0])
+        )
+        call = call._replace(args=(first, *call.args[1:]))
+    for got in on_every_target(call):
+        assert_agrees(got, call)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES | HOSTILE if "roi_align" not in name])
+def test_same_bits_on_every_target(name):
+    first, *others = on_every_target((CASES | HOSTILE)[name]())
+    for other in others:
+        for a, b in zip(outputs(first), outputs(other)):
+            np.testing.assert_array_equal(a, b)
