@@ -38,7 +38,7 @@ class Detector:
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "Detector":
-        model = models.FasterRCNN(checkpoint.config.model, len(checkpoint.classes))
+        model = models.FasterRCNN(checkpoint.config.model, len(checkpoint.classes), seed=None)
         models.load_state(model, checkpoint.weights)
         return cls(model, checkpoint.config, checkpoint.classes)
 

@@ -68,6 +68,8 @@ def score(results: Results) -> Scores:
         np.concatenate([getattr(sample, name) for sample in samples])
         for name in ("labels", "boxes", "crowd", "areas")
     )
+    # Rounding gives back the file's own widths. Their last bit decides a match at exactly 0.75.
+    boxes = to_xywh(boxes).round(9)
     precisions, recalls, classes = [], [], []
     image_aps: dict[int, list[float]] = defaultdict(list)
     names = progress_bar(dataset.classes, "scoring", len(dataset.classes), unit="class")
@@ -75,7 +77,7 @@ def score(results: Results) -> Scores:
         for label, name in enumerate(names, 1):
             own, found = labels == label, results.labels == label
             truth = _coco(
-                image_id=owners[own], bbox=to_xywh(boxes[own]), area=areas[own], iscrowd=crowd[own]
+                image_id=owners[own], bbox=boxes[own], area=areas[own], iscrowd=crowd[own]
             )
             detections = _coco(
                 image_id=results.samples[found],

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from support.pipeline import document, marked, shared_data, write_coco
+from support.pipeline import document, marked, write_coco
 
 from frcnn.data import open_dataset
 
@@ -147,8 +147,8 @@ def test_a_malformed_file_is_explained(change, message, tmp_path):
         open_dataset(write_coco(tmp_path, coco, images=None), pictures=False)
 
 
-def test_real_coco():
-    dataset = open_dataset(shared_data("minicoco"))
+def test_real_coco(shared):
+    dataset = open_dataset(shared / "data" / "minicoco")
     assert (dataset.classes, dataset.category_ids) == (("person", "car", "airplane"), (1, 3, 5))
     labels = np.concatenate([sample.labels for sample in dataset.samples])
     assert (len(dataset.samples), np.bincount(labels).tolist()) == (102, [0, 344, 128, 90])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from support.pipeline import TINY, bright_box, document, marked, write_coco
@@ -46,7 +46,6 @@ def test_shorter_side_is_torchvisions(size):
     np.testing.assert_allclose(images, expected.tensors.permute(0, 2, 3, 1), atol=0.05)
 
 
-@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.sampled_from(["stretch", "fit", "shorter_side"]), st.booleans(), st.integers(0, 9999))
 def test_augmented_boxes_stay_on_their_objects(resize, antialias, seed):
     config = DataConfig(resize, (96, 112), antialias, expand_max=3.0)

@@ -2,10 +2,8 @@
 
 import json
 import sys
-from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from frcnn.cli import main
@@ -30,13 +28,6 @@ TINY_SETTINGS = {
     "train": {"backbone": "random", "steps": 6, "checkpoint_steps": 2, "keep_checkpoints": 2},
 }
 TINY = preset("r18-small").updated(TINY_SETTINGS)
-
-
-def shared_data(name):
-    path = Path(__file__).parents[3] / "shared" / "data" / name
-    if not path.is_dir():
-        pytest.skip(f"../shared/data/{name} is absent")
-    return path
 
 
 def frcnn(*arguments):

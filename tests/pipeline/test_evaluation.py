@@ -1,0 +1,160 @@
+import json
+
+import numpy as np
+import pytest
+from mindspore import Tensor
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from support.pipeline import bright_box, document, frcnn, marked, read, write_coco
+
+from frcnn.config import Config, DataConfig
+from frcnn.data import open_dataset
+from frcnn.detector import Detector
+from frcnn.evaluation.results import write_results
+from frcnn.evaluation.running import evaluate
+
+
+def scores_of(results, coco, folder):
+    write_coco(folder, coco, "gt.json", None)
+    (folder / "results.json").write_text(json.dumps(results))
+    options = ["--results", folder / "results.json", "--scores", folder / "scores.json"]
+    status = frcnn("eval", "--data", folder / "gt.json", *options)
+    return read(folder / "scores.json") if status == 0 else None
+
+
+def perfect(coco):
+    return [annotation | {"score": 0.9} for annotation in coco["annotations"]]
+
+
+def test_the_published_figures(shared, tmp_path):
+    folder = shared / "data" / "cocoapi_fakebbox100"
+    scores = scores_of(read(folder / "results.json"), read(folder / "gt.json"), tmp_path)
+    expected = read(folder / "expected.json")
+    assert list(scores["figures"]) == expected["names"]
+    figures = list(scores["figures"].values())
+    assert figures == pytest.approx(expected["published"], abs=expected["published_atol"])
+    assert figures == pytest.approx(expected["pycocotools_2_0_11"], abs=1e-12)
+
+
+def test_every_figure_is_what_pycocotools_gives_for_that_part(tmp_path):
+    rng = np.random.default_rng(0)
+    coco = document(6) | {"info": {}}
+    coco["categories"].append({"id": 8, "name": "absent"})
+    for image in coco["images"]:
+        image |= {"height": 300, "width": 300}
+    coco["annotations"] = [
+        {"id": k, "image_id": 1 + k % 5, "category_id": int(rng.choice([3, 5]))}
+        | {"bbox": box, "area": box[2] * box[3] * 0.8, "iscrowd": int(k % 7 == 0)}
+        for k, box in enumerate(rng.integers(10, 140, (40, 4)).tolist(), 1)
+    ]
+    results = [
+        {"image_id": a["image_id"] + (rng.random() < 0.2), "category_id": a["category_id"]}
+        | {"bbox": (a["bbox"] * rng.uniform(0.8, 1.2, 4)).tolist(), "score": rng.integers(9) / 9}
+        for a in coco["annotations"] * 2
+    ]
+    results.append(results[0] | {"category_id": 8})
+    scores = scores_of(results, coco, tmp_path)
+
+    def stats(**params):
+        truth = COCO(tmp_path / "gt.json")
+        evaluation = COCOeval(truth, truth.loadRes(str(tmp_path / "results.json")), "bbox")
+        vars(evaluation.params).update(params)
+        evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+        return [None if value < 0 else pytest.approx(value) for value in evaluation.stats]
+
+    assert list(scores["figures"].values()) == stats()
+    for entry, category in zip(scores["classes"], (3, 5, 8), strict=True):
+        assert [entry["AP"], entry["AP50"]] == stats(catIds=[category])[:2]
+    assert [i["AP50"] for i in scores["images"]] == [stats(imgIds=[k])[1] for k in range(1, 7)]
+
+
+def test_annotation_ids_may_be_zero_or_repeated(tmp_path):
+    coco = document(4)
+    for annotation in coco["annotations"]:
+        annotation["id"] = 0
+    assert scores_of(perfect(coco), coco, tmp_path)["figures"]["AP"] == pytest.approx(1)
+
+
+def test_no_detections_score_zero(tmp_path):
+    figures = scores_of([], document(), tmp_path)["figures"]
+    assert (figures["AP"], figures["AR100"], figures["APl"]) == (0, 0, None)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"image_id": 77}, "image id 77 is not in"),
+        ({"bbox": [1, 2]}, "detection 0 needs"),
+        ({"score": float("nan")}, "detection 0 has a value that is not a finite"),
+    ],
+)
+def test_bad_results_are_explained(change, message, tmp_path, capsys):
+    assert scores_of([perfect(document())[0] | change], document(), tmp_path) is None
+    assert message in capsys.readouterr().err
+
+
+def oracle(dataset, config, classes):
+    """A detector whose model gives each picture's ground truth, in the pixels it is shown."""
+    samples = iter(dataset.samples)
+
+    def model(images, image_sizes):
+        sample, (height, width) = next(samples), image_sizes.asnumpy()[0]
+        boxes = sample.boxes * ([width / sample.width, height / sample.height] * 2)
+        labels = [classes.index(dataset.classes[label - 1]) + 1 for label in sample.labels]
+        return model_outputs(boxes, labels)
+
+    return Detector(model, Config(data=config), classes)
+
+
+def model_outputs(boxes, labels):
+    boxes = np.array([[*boxes, [0, 0, 0, 0]]], np.float32)
+    labels = np.array([[*labels, 0]], np.int32)
+    return map(Tensor, (boxes, np.float32(labels > 0), labels, boxes, labels > 0))
+
+
+RESIZINGS = [
+    DataConfig("stretch", (96, 160)),
+    DataConfig("fit", (256, 320)),
+    DataConfig("shorter_side", (100, 167), antialias=False),
+]
+
+
+@pytest.mark.parametrize("config", RESIZINGS, ids=lambda config: config.resize)
+def test_ground_truth_resized_and_back_scores_one(config, shared):
+    dataset = open_dataset(shared / "data" / "minicoco", "val")
+    scores, _ = evaluate(oracle(dataset, config, ("airplane", "kite", "person", "car")), dataset)
+    assert [entry["AP"] for entry in scores.classes] == pytest.approx([1, 1, 1])
+    assert set(scores.proposals.values()) == {1}
+
+
+@pytest.mark.parametrize("config", RESIZINGS, ids=lambda config: config.resize)
+def test_what_the_model_sees_maps_back_under_the_files_own_ids(config, tmp_path):
+    coco = document(3)
+    coco["categories"] = [{"id": k, "name": n} for k, n in ((7, "a"), (0, "b"), (2905442, "c"))]
+    write_coco(tmp_path, coco)
+    for image, annotation, size in zip(coco["images"], coco["annotations"], (300, 451, 700)):
+        image |= {"id": f"picture {size}", "height": size, "width": 500}
+        annotation |= {"image_id": image["id"], "category_id": 0, "bbox": [90, 40, 400, 250]}
+        marked(annotation["bbox"], (size, 500)).save(tmp_path / "train2017" / image["file_name"])
+    dataset = open_dataset(write_coco(tmp_path, coco, images=None))
+
+    def model(images, _):
+        return model_outputs([bright_box(images.asnumpy()[0])], [1])
+
+    scores, results = evaluate(Detector(model, Config(data=config), ["b"]), dataset)
+    assert scores.figures["AP"] == pytest.approx(1)
+    write_results(tmp_path / "results.json", results)
+    found = [(r["image_id"], r["category_id"]) for r in read(tmp_path / "results.json")]
+    assert found == [("picture 300", 0), ("picture 451", 0), ("picture 700", 0)]
+    with pytest.raises(ValueError, match="the detector knows 'z', and none of those is in"):
+        evaluate(Detector(model, Config(data=config), ["z"]), dataset)
+
+
+def test_proposal_recall_by_hand(tmp_path):
+    dataset = open_dataset(write_coco(tmp_path, document(1)))
+    # The object is 20 wide. The first proposal's IoU is 0.62, and the 101st's is 1.
+    boxes = [[10, 5, 22.4, 20], *[[40, 30, 50, 40]] * 99, [10, 5, 30, 20]]
+    config = Config(data=DataConfig("fit", (40, 60)))
+    detector = Detector(lambda *_: model_outputs(boxes, [1] * 101), config, ["cat"])
+    expected = {"R50@100": 1, "AR@100": 0.3, "R50@1000": 1, "AR@1000": 1}
+    assert evaluate(detector, dataset)[0].proposals == pytest.approx(expected)
