@@ -1,0 +1,76 @@
+"""The one place that picks each op's implementation."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import mindspore as ms
+
+PRIMITIVES = (
+    "box_iou",
+    "encode_boxes",
+    "decode_boxes",
+    "nms_with_mask",
+    "grid_anchors",
+    "check_valid",
+    "random_choice",
+    "roi_align",
+)
+STAGES = (
+    "assign_boxes",
+    "rpn_targets",
+    "proposals",
+    "sample_rois",
+    "pyramid_roi_align",
+    "detections",
+)
+PREFERENCES = ("auto", "composed", "stock")
+
+
+class Choice(NamedTuple):
+    implementation: str  # "native", or the module in frcnn.ops that has the op.
+    reason: str
+
+
+def _checked(name: str) -> str:
+    if name not in PREFERENCES:
+        raise ValueError(f"the back end must be one of {', '.join(PREFERENCES)}; got {name!r}")
+    return name
+
+
+_preference = _checked(os.environ.get("FRCNN_BACKEND") or "auto")
+
+
+def preference() -> str:
+    return _preference
+
+
+@contextmanager
+def use(name: str) -> Iterator[None]:
+    """Within the block, runs and compiles ops with another preference than FRCNN_BACKEND.
+
+    "auto" is the fastest form that the device has. "composed" builds the stages from MindSpore ops
+    and frcnn's primitives. "stock" does the same with MindSpore's own primitives. A graph keeps the
+    choices that it was compiled with.
+    """
+    global _preference
+    before, _preference = _preference, _checked(name)
+    try:
+        yield
+    finally:
+        _preference = before
+
+
+def device() -> str:
+    """ "CPU", "GPU" or "Ascend"."""
+    return str(ms.get_current_device().device_target)
+
+
+def choose(op: str) -> Choice:
+    substitute = "composed" if op in STAGES else "stock"
+    if _preference in (substitute, "stock"):
+        return Choice(substitute, f"the {_preference} back end was asked for")
+    if device() == "CPU":
+        return Choice("native", "a CPU kernel is built in")
+    return Choice(substitute, f"there is no kernel for {device()}")

@@ -1,0 +1,27 @@
+"""Seeds that change from call to call, in graph mode too."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, ops
+
+from frcnn.ops.custom import compiling
+
+
+@ms.jit_class
+class SeedStream:
+    """Each call gives a new int32 seed of shape (2,).
+
+    The sequence follows from the two numbers, or is unpredictable if both are zero. It holds no
+    Parameter, so it leaves a model's checkpoints as they are.
+    """
+
+    def __init__(self, seed: int = 0, seed2: int = 0) -> None:
+        self.eager = np.random.default_rng([seed % 2**64, seed2 % 2**64] if seed or seed2 else None)
+        # In a graph, only a stock random operator keeps state from step to step.
+        self.noise = ops.StandardNormal(seed % 2**31, seed2 % 2**31)
+        self.noise.add_prim_attr("side_effect_hidden", True)
+
+    def __call__(self) -> Tensor:
+        if compiling():
+            return ops.cast(self.noise((2,)) * 2.0**27, ms.int32)
+        return Tensor.from_numpy(self.eager.bit_generator.random_raw(1).view(np.int32))

@@ -1,0 +1,60 @@
+"""The shared cases through MindSpore: native, composed, and over the stock primitives."""
+
+import pytest
+from support.cases import CASES, assert_agrees, names
+from support.tensors import in_mode, through_ops
+
+from frcnn.ops import backend
+
+OPS = backend.PRIMITIVES + backend.STAGES
+
+
+@pytest.mark.parametrize("name", names(*OPS))
+def test_native_in_pynative(name):
+    call = CASES[name]()
+    assert_agrees(through_ops(call), call)
+
+
+@pytest.mark.parametrize("name", [name for op in OPS for name in (names(op)[1], names(op)[-1])])
+def test_native_in_graph(name):
+    call = CASES[name]()
+    with in_mode("graph"):
+        assert_agrees(through_ops(call), call)
+
+
+@pytest.mark.parametrize("name", [name for name in names(*backend.STAGES) if "1203" not in name])
+def test_composed_in_pynative(name):
+    call = CASES[name]()
+    with backend.use("composed"):
+        assert_agrees(through_ops(call), call)
+
+
+@pytest.mark.parametrize("op", backend.STAGES)
+def test_composed_in_graph(op):
+    call = CASES[names(op)[-1]]()
+    with in_mode("graph"), backend.use("composed"):
+        assert_agrees(through_ops(call), call)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"box_iou-261-7-{mode}-{offset}" for mode in ("iou", "iof", "giou") for offset in (0, 1)),
+        "encode_boxes-15",
+        "encode_boxes-17-1",
+        "decode_boxes-17-1",
+        "decode_boxes-99-0-float32-(700,900)",
+        "decode_boxes-99-1-float32-(700,900)",
+        "nms_with_mask-clustered-1000",
+        "grid_anchors-9-(50,83)-(8,10.5)",
+        "check_valid-20000",
+        *(f"roi_align-5-24-(3,11)-3-{mode}" for mode in ("aligned", "legacy", "inclusive")),
+        "assign_boxes-9999-20-2-last-0.3-1",
+        "proposals-1-600-500",
+        "detections-2-200-15",
+    ],
+)
+def test_stock_baseline_means_the_same(name):
+    call = CASES[name]()
+    with backend.use("stock"):
+        assert_agrees(through_ops(call), call)

@@ -1,0 +1,71 @@
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import Tensor, nn
+from support.cases import CASES
+from support.tensors import Apply, in_mode, to_arrays, to_tensors
+
+from frcnn import ops, reference
+from frcnn import workloads as w
+from frcnn.agreement import disagreement
+from frcnn.ops import backend
+
+
+class Weighted(nn.Cell):
+    def __init__(self, pool):
+        super().__init__()
+        self.pool = pool
+
+    def construct(self, features, rois, weights):
+        return (self.pool(features, rois) * weights).sum()
+
+
+def pooling_inputs(count):
+    rng = np.random.default_rng(count)
+    arrays = w.normal(rng, 2, 6, 24, 40), w.rois(rng, count, 2, (96, 160))
+    return to_tensors((*arrays, w.normal(rng, count, 6, 3, 4)))
+
+
+@pytest.mark.parametrize("end_mode", [0, 1])
+def test_roi_align_gradient_is_stock(mode, end_mode):
+    models = [Weighted(P.ROIAlign(3, 4, 0.25, 2, end_mode)) for P in (ops, ms.ops)]
+    ours, stock = [to_arrays(ms.grad(model, (0, 1))(*pooling_inputs(20))) for model in models]
+    assert disagreement(ours, stock) is None
+
+
+def test_roi_align_gradient_with_unknown_sizes():
+    stock = ms.grad(Weighted(ms.ops.ROIAlign(3, 4, 0.25)))
+    expected = tuple(stock(*pooling_inputs(count)).asnumpy() for count in (5, 9))
+    with in_mode("graph"):
+        model = Apply(ms.grad(Weighted(ops.ROIAlign(3, 4, 0.25))))
+        shapes = [(None, 6, None, None), (None, 5), (None, 6, 3, 4)]
+        model.set_inputs(*[Tensor(shape=shape, dtype=ms.float32) for shape in shapes])
+        got = tuple(model(*pooling_inputs(count)).asnumpy() for count in (5, 9))
+    assert disagreement(got, expected) is None
+
+
+@pytest.mark.parametrize("preference", ["auto", "composed"])
+@pytest.mark.parametrize("case", ["20-40-False", "8-30-True-5-0-1", "8-30-False-1"])
+def test_pyramid_gradient(mode, preference, case):
+    call = CASES[f"pyramid_roi_align_backward-{case}"]()
+    (grad, rois, shapes), options = call.args, call.kwargs
+
+    def loss(weights, rois, *features):
+        return (ops.pyramid_roi_align(features, rois, (7, 5), **options) * weights).sum()
+
+    features = [ms.ops.ones(shape) for shape in shapes]
+    with backend.use(preference):
+        positions = tuple(range(2, 2 + len(features)))
+        got = to_arrays(ms.grad(Apply(loss), positions)(Tensor(grad), Tensor(rois), *features))
+    got = got if isinstance(got, tuple) else (got,)
+    assert disagreement(got, call.on(reference)) is None
+
+
+def test_no_gradient_flows_through_box_ops(mode):
+    def loss(boxes):
+        rows = ops.NMSWithMask()(ops.concat((boxes, boxes[:, :1]), 1))[0]
+        decoded = ops.bounding_box_decode(boxes, ops.bounding_box_encode(boxes, boxes), (99, 99))
+        return ops.iou(boxes, decoded).sum() + rows.sum() + 3 * boxes.sum()
+
+    grad = ms.grad(Apply(loss))(Tensor(w.scattered(np.random.default_rng(0), 6)))
+    np.testing.assert_array_equal(grad.asnumpy(), np.full((6, 4), 3))
