@@ -1,0 +1,130 @@
+// RoI geometry for ROIAlign and its backward, in the order of operations of
+// csrc/common/roi_align.h. Bilinear sampling is separable, so each axis is a list of taps: the
+// pixels that each bin reads, with the weights of its samples summed.
+#ifndef DET_ROI_H
+#define DET_ROI_H
+
+#include "det_core.h"
+
+namespace det {
+
+constexpr int32_t kRoiFloats = 5;  // image, x1, y1, x2, y2
+// Floats stop resolving pixels beyond this. A RoI that reaches further pools to zeros.
+constexpr float kMaxRoiCoordinate = 4194304.0f;
+constexpr int32_t kMaxSamplingRatio = 64;
+
+// The parameters: spatial scale, sampling ratio (0 is adaptive), and mode (0 aligned, 1 legacy,
+// 2 inclusive).
+struct RoiParams {
+  __aicore__ inline explicit RoiParams(GM_ADDR params) {
+    GlobalTensor<float> values;
+    Bind(values, params, 3);
+    scale = values.GetValue(0);
+    sampling_ratio = static_cast<int32_t>(values.GetValue(1));
+    const float mode = values.GetValue(2);
+    shift = mode == 0.0f ? 0.5f : 0.0f;
+    min_length = mode == 1.0f ? 1.0f : -kLargest;
+    far_corner = mode == 2.0f ? 1.0f : 0.0f;
+  }
+
+  float scale, shift, min_length, far_corner;
+  int32_t sampling_ratio;
+};
+
+class Taps {
+ public:
+  // For a map of `size` pixels, seen through windows of up to `window`.
+  __aicore__ inline void Init(TPipe& pipe, int32_t bins, int32_t size, int32_t window) {
+    bins_ = bins;
+    size_ = size;
+    // Neighbouring bins share at most two pixels, and a few more through rounding far off the map.
+    const int32_t capacity = window + 6 * bins;
+    starts_ = Reserve<int32_t>(pipe, starts_buffer_, bins + 1);
+    pixels_ = Reserve<int32_t>(pipe, pixels_buffer_, capacity);
+    weights_ = Reserve<float>(pipe, weights_buffer_, capacity);
+  }
+
+  // Lists the taps on pixels [low, high) of a RoI's side. Returns whether there are any.
+  __aicore__ inline bool Build(float from, float to, const RoiParams& params, int32_t low,
+                               int32_t high) {
+    const float start = from * params.scale - params.shift;
+    const float end = (to + params.far_corner) * params.scale - params.shift;
+    if (!Resolved(start) || !Resolved(end)) return false;
+    const float bin = Greatest(end - start, params.min_length) / static_cast<float>(bins_);
+    const int32_t samples = params.sampling_ratio > 0 ? params.sampling_ratio : Ceiling(bin);
+    if (samples <= 0) return false;
+    low_ = low;
+    high_ = high;
+    count_ = 0;
+    for (int32_t index = 0; index < bins_; ++index) {
+      starts_.SetValue(index, count_);
+      AddBin(start + static_cast<float>(index) * bin, bin, samples);
+    }
+    starts_.SetValue(bins_, count_);
+    return count_ > 0;
+  }
+
+  // The taps of a bin are Start(bin) up to Start(bin + 1), by ascending pixel.
+  __aicore__ inline int32_t Start(int32_t bin) const { return starts_.GetValue(bin); }
+  __aicore__ inline int32_t Count() const { return count_; }
+  __aicore__ inline int32_t Pixel(int32_t tap) const { return pixels_.GetValue(tap); }
+  __aicore__ inline float Weight(int32_t tap) const { return weights_.GetValue(tap); }
+
+ private:
+  __aicore__ static inline bool Resolved(float x) {
+    return x >= -kMaxRoiCoordinate && x <= kMaxRoiCoordinate;
+  }
+
+  __aicore__ static inline int32_t Ceiling(float x) {
+    const int32_t whole = static_cast<int32_t>(x);
+    return static_cast<float>(whole) < x ? whole + 1 : whole;
+  }
+
+  __aicore__ static inline int32_t Within(float x, int32_t limit) {
+    return static_cast<int32_t>(Least(Greatest(x, 0.0f), static_cast<float>(limit)));
+  }
+
+  __aicore__ inline void AddBin(float origin, float bin, int32_t samples) {
+    const float before = static_cast<float>(low_ - 1), after = static_cast<float>(high_);
+    if (Greatest(origin, origin + bin) < before || Least(origin, origin + bin) > after) return;
+    const float n = static_cast<float>(samples), share = 1.0f / n;
+    int32_t first = 0, last = samples;
+    if (samples > kMaxSamplingRatio) {  // Adaptive, so samples are at most a pixel apart.
+      first = Within((before - origin) / (bin / n) - 8.0f, samples);
+      last = Within((after - origin) / (bin / n) + 8.0f, samples);
+    }
+    bin_start_ = count_;
+    for (int32_t i = first; i < last; ++i) {
+      const int32_t sample = bin < 0.0f ? samples - 1 - i : i;
+      const float position = origin + (static_cast<float>(sample) + 0.5f) * bin / n;
+      if (position < -1.0f || position > static_cast<float>(size_)) continue;
+      const float inside = Least(Greatest(position, 0.0f), static_cast<float>(size_ - 1));
+      const int32_t pixel = static_cast<int32_t>(inside);
+      const float fraction = inside - static_cast<float>(pixel);
+      AddTap(pixel, (1.0f - fraction) * share);
+      AddTap(pixel + 1, fraction * share);
+    }
+  }
+
+  // Samples ascend, so a pixel that the bin has already met is one of its last two.
+  __aicore__ inline void AddTap(int32_t pixel, float weight) {
+    if (weight == 0.0f || pixel < low_ || pixel >= high_) return;
+    for (int32_t tap = count_ - 1; tap >= Greatest(bin_start_, count_ - 2); --tap) {
+      if (Pixel(tap) == pixel) {
+        weights_.SetValue(tap, Weight(tap) + weight);
+        return;
+      }
+    }
+    pixels_.SetValue(count_, pixel);
+    weights_.SetValue(count_++, weight);
+  }
+
+  int32_t bins_, size_, low_, high_, count_, bin_start_;
+  TBuf<TPosition::VECCALC> starts_buffer_, pixels_buffer_, weights_buffer_;
+  Ints starts_, pixels_;
+  Floats weights_;
+};
+
+}  // namespace det
+
+#endif  // DET_ROI_H
