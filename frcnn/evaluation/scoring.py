@@ -63,12 +63,15 @@ def score(results: Results) -> Scores:
     """
     dataset, samples = results.dataset, results.dataset.samples
     dataset.require_objects()
-    owners = np.repeat(np.arange(len(samples)), [len(sample.labels) for sample in samples])
+    # pycocotools breaks ties of score by image id, so our numbers keep the order of the ids.
+    ids = [(isinstance(sample.id, str), sample.id) for sample in samples]
+    numbers = np.argsort(sorted(range(len(ids)), key=ids.__getitem__))
+    owners = np.repeat(numbers, [len(sample.labels) for sample in samples])
     labels, boxes, crowd, areas = (
         np.concatenate([getattr(sample, name) for sample in samples])
         for name in ("labels", "boxes", "crowd", "areas")
     )
-    # Rounding gives back the file's own widths. Their last bit decides a match at exactly 0.75.
+    # Rounding gives back the file's own widths, whose last bit can decide a match.
     boxes = to_xywh(boxes).round(9)
     precisions, recalls, classes = [], [], []
     image_aps: dict[int, list[float]] = defaultdict(list)
@@ -80,7 +83,7 @@ def score(results: Results) -> Scores:
                 image_id=owners[own], bbox=boxes[own], area=areas[own], iscrowd=crowd[own]
             )
             detections = _coco(
-                image_id=results.samples[found],
+                image_id=numbers[results.samples[found]],
                 bbox=results.boxes[found],
                 area=results.boxes[found, 2:].prod(axis=1),
                 score=results.scores[found],
@@ -107,9 +110,9 @@ def score(results: Results) -> Scores:
             "id": sample.id,
             "file_name": sample.file_name,
             "objects": int(np.count_nonzero(~sample.crowd)),
-            "AP50": float(np.mean(image_aps[position])) if position in image_aps else None,
+            "AP50": float(np.mean(image_aps[number])) if number in image_aps else None,
         }
-        for position, sample in enumerate(samples)
+        for number, sample in zip(numbers.tolist(), samples)
     ]
     return Scores(dict(zip(FIGURES, map(_defined, evaluation.stats))), classes, images)
 
