@@ -13,6 +13,7 @@
 #include "common/proposals.h"
 #include "common/random_choice.h"
 #include "common/roi_align.h"
+#include "common/sgd.h"
 
 // clang-format off
 #define FRCNN_OPS(X) \
@@ -34,6 +35,8 @@
   X(sample_rois, SampleRoisArgs) \
   X(proposals, ProposalsArgs) \
   X(detections, DetectionsArgs) \
+  X(sum_of_squares, SumOfSquaresArgs) \
+  X(sgd_update, SgdUpdateArgs) \
   /* end of the list */
 // clang-format on
 

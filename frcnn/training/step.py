@@ -12,6 +12,7 @@ from frcnn import models
 from frcnn.config import Config
 from frcnn.data.loader import Batch
 from frcnn.distributed import Group
+from frcnn.training import sgd
 
 LOSS_NAMES = ("rpn_cls", "rpn_box", "cls", "box")
 
@@ -61,7 +62,7 @@ class Trainer:
         weights = np.array(self.config.loss_weights, np.float32) * self.loss_scale / self.group.size
         (_, losses), scaled = self._backward(*map(Tensor.from_numpy, (weights, *batch)))
         scaled = self.group.sum_tensors(scaled)
-        norm = math.sqrt(float(ops.stack([ops.square(g).sum() for g in scaled]).sum()))
+        norm = sgd.global_norm(scaled)
         return Gradients(self._mean(losses), norm / self.loss_scale, scaled)
 
     def _mean(self, losses: Tensor) -> np.ndarray:
@@ -78,13 +79,15 @@ class Trainer:
             self.loss_scale, self.steps_since_overflow = max(1.0, self.loss_scale / 2), 0
             return
         limit = self.config.clip_norm or math.inf
-        factor = (limit / gradients.norm if gradients.norm > limit else 1.0) / self.loss_scale
-        rate, keep = Tensor(learning_rate, ms.float32), Tensor(self.config.momentum, ms.float32)
-        for parameter, momentum, gradient in zip(self.parameters, self.momentum, gradients.scaled):
-            gradient = gradient * factor
-            if parameter.ndim > 1:  # biases and norms do not decay
-                gradient = gradient + parameter * self.config.weight_decay
-            ops.ApplyMomentum()(parameter, momentum, rate, gradient, keep)
+        sgd.update(
+            self.parameters,
+            self.momentum,
+            gradients.scaled,
+            rate=learning_rate,
+            momentum=self.config.momentum,
+            decay=self.config.weight_decay,
+            scale=(limit / gradients.norm if gradients.norm > limit else 1.0) / self.loss_scale,
+        )
         self.steps_since_overflow += 1
         if self.steps_since_overflow % _STEPS_BEFORE_DOUBLING == 0:
             self.loss_scale = min(self.full_loss_scale, 2 * self.loss_scale)
