@@ -11,6 +11,8 @@ VU spread(V scaled) {
   return (v | v << 3) & 0x11111111;
 }
 
+}  // namespace
+
 // Orders boxes along a Z curve through (centre x, centre y, width, height), so that neighbours are
 // alike. Boxes that share a code are ordered again on their own scale, so outliers do no harm.
 // The order affects only the speed.
@@ -53,8 +55,6 @@ void arrange(const Box* boxes, Item* items, int64_t count) {
     i = end - 1;
   }
 }
-
-}  // namespace
 
 BoxTree::BoxTree(const Box* boxes, int64_t count, float offset)
     : boxes_(boxes),

@@ -8,6 +8,9 @@
 
 namespace frcnn::cpu {
 
+// Reorders more than kLanes items, which index `boxes`, so that neighbours are alike.
+void arrange(const Box* boxes, Item* items, int64_t count);
+
 class BoxTree {
  public:
   // Boxes that can overlap nothing stay outside the tree, and count as present for good.

@@ -14,6 +14,9 @@
 #include "common/random_choice.h"
 #include "common/roi_align.h"
 #include "common/sgd.h"
+#include "common/soft_nms.h"
+#include "common/ssd.h"
+#include "common/ssd_parts.h"
 
 // clang-format off
 #define FRCNN_OPS(X) \
@@ -37,6 +40,16 @@
   X(detections, DetectionsArgs) \
   X(sum_of_squares, SumOfSquaresArgs) \
   X(sgd_update, SgdUpdateArgs) \
+  X(ssd_targets, SsdTargetsArgs) \
+  X(center_to_corner, BoxFormArgs) \
+  X(corner_to_center, BoxFormArgs) \
+  X(bipartite_matching, BipartiteMatchingArgs) \
+  X(match_bipartite, MatchArgs) \
+  X(match_maximum, MatchArgs) \
+  X(sample_hard_negatives, HardNegativesArgs) \
+  X(encode_classes, EncodeClassesArgs) \
+  X(encode_matches, EncodeMatchesArgs) \
+  X(soft_nms, SoftNmsArgs) \
   /* end of the list */
 // clang-format on
 

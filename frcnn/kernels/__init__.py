@@ -17,18 +17,40 @@ from frcnn.kernels.roi_align import (
     roi_align_backward,
 )
 from frcnn.kernels.sampling import rpn_targets, sample_rois
+from frcnn.kernels.soft_nms import soft_nms
+from frcnn.kernels.ssd import ssd_default_boxes, ssd_targets
+from frcnn.kernels.ssd_parts import (
+    bipartite_matching,
+    center_to_corner,
+    corner_to_center,
+    encode_classes,
+    encode_matches,
+    match_bipartite,
+    match_composite,
+    match_maximum,
+    sample_hard_negatives,
+    sample_naive,
+)
 
 __all__ = [
     "assign_boxes",
     "base_anchors",
+    "bipartite_matching",
     "box_iou",
+    "center_to_corner",
     "check_valid",
+    "corner_to_center",
     "cpu_target",
     "cpu_targets",
     "decode_boxes",
     "detections",
     "encode_boxes",
+    "encode_classes",
+    "encode_matches",
     "grid_anchors",
+    "match_bipartite",
+    "match_composite",
+    "match_maximum",
     "nms",
     "nms_with_mask",
     "num_threads",
@@ -39,7 +61,12 @@ __all__ = [
     "roi_align",
     "roi_align_backward",
     "rpn_targets",
+    "sample_hard_negatives",
+    "sample_naive",
     "sample_rois",
     "set_cpu_target",
     "set_num_threads",
+    "soft_nms",
+    "ssd_default_boxes",
+    "ssd_targets",
 ]

@@ -3,6 +3,7 @@
 Names, arguments and results are the same, and are described there. Arguments are not checked.
 """
 
+from frcnn.kernels.ssd import ssd_default_boxes
 from frcnn.reference.anchors import base_anchors, grid_anchors
 from frcnn.reference.assign import assign_boxes
 from frcnn.reference.box_coder import decode_boxes, encode_boxes
@@ -19,16 +20,38 @@ from frcnn.reference.roi_align import (
     roi_align_backward,
 )
 from frcnn.reference.sampling import rpn_targets, sample_rois
+from frcnn.reference.soft_nms import soft_nms
+from frcnn.reference.ssd import ssd_targets
+from frcnn.reference.ssd_parts import (
+    bipartite_matching,
+    center_to_corner,
+    corner_to_center,
+    encode_classes,
+    encode_matches,
+    match_bipartite,
+    match_composite,
+    match_maximum,
+    sample_hard_negatives,
+    sample_naive,
+)
 
 __all__ = [
     "assign_boxes",
     "base_anchors",
+    "bipartite_matching",
     "box_iou",
+    "center_to_corner",
     "check_valid",
+    "corner_to_center",
     "decode_boxes",
     "detections",
     "encode_boxes",
+    "encode_classes",
+    "encode_matches",
     "grid_anchors",
+    "match_bipartite",
+    "match_composite",
+    "match_maximum",
     "nms",
     "nms_with_mask",
     "proposals",
@@ -38,5 +61,10 @@ __all__ = [
     "roi_align",
     "roi_align_backward",
     "rpn_targets",
+    "sample_hard_negatives",
+    "sample_naive",
     "sample_rois",
+    "soft_nms",
+    "ssd_default_boxes",
+    "ssd_targets",
 ]

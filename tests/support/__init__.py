@@ -1,1 +1,3 @@
 """Helpers that the tests share."""
+
+from support import cases_ssd  # noqa: F401  (registers its cases)

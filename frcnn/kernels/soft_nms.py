@@ -1,0 +1,37 @@
+"""Soft-NMS, which lowers the scores of overlapping boxes instead of removing them."""
+
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from frcnn.kernels.convert import Array
+from frcnn.kernels.dispatch import run
+
+Decay = Literal["linear", "gaussian"]
+
+
+def soft_nms(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float = 0.3,
+    *,
+    method: Decay = "linear",
+    sigma: float = 0.5,
+    min_score: float = 1e-3,
+    classes: ArrayLike | None = None,
+    max_output: int | None = None,
+    offset: int = 0,
+) -> tuple[Array, Array]:
+    """Indices (int64) of the kept boxes, best first, and their lowered scores (float32).
+
+    The best box left is kept, and every other score (with `classes`, of its class) is multiplied
+    by a weight. "linear" takes 1 - IoU where the IoU is strictly above `iou_threshold`, and
+    "gaussian" takes exp(-IoU² / sigma) everywhere. A box is dropped as soon as its score is below
+    `min_score`, so scores must be probabilities and not logits. The lower index wins a tie. A box
+    with a NaN in its corners or score is never kept and lowers no score.
+    """
+    inputs = (boxes, scores) if classes is None else (boxes, scores, classes)
+    limit = 2**31 - 1 if max_output is None else max_output
+    options = (iou_threshold, method, sigma, min_score, limit, offset, classes is not None)
+    keep, lowered, count = run("soft_nms", inputs, options)
+    return keep[: count.item()], lowered[: count.item()]
