@@ -7,9 +7,12 @@
 #include "common/assign.h"
 #include "common/box_coder.h"
 #include "common/check_valid.h"
+#include "common/conv.h"
 #include "common/detections.h"
 #include "common/iou.h"
+#include "common/max_pool.h"
 #include "common/nms.h"
+#include "common/normalize.h"
 #include "common/proposals.h"
 #include "common/random_choice.h"
 #include "common/roi_align.h"
@@ -50,6 +53,11 @@
   X(encode_classes, EncodeClassesArgs) \
   X(encode_matches, EncodeMatchesArgs) \
   X(soft_nms, SoftNmsArgs) \
+  X(convolve, ConvArgs) \
+  X(convolve_backward, ConvArgs) \
+  X(max_pool_nhwc, MaxPoolArgs) \
+  X(max_pool_nhwc_backward, MaxPoolArgs) \
+  X(normalize_images, NormalizeArgs) \
   /* end of the list */
 // clang-format on
 

@@ -5,9 +5,12 @@ from frcnn.kernels.anchors import base_anchors, grid_anchors
 from frcnn.kernels.assign import assign_boxes
 from frcnn.kernels.box_coder import decode_boxes, encode_boxes
 from frcnn.kernels.check_valid import check_valid
+from frcnn.kernels.conv import convolve, convolve_backward
 from frcnn.kernels.detections import detections
 from frcnn.kernels.iou import box_iou
+from frcnn.kernels.max_pool import max_pool_nhwc, max_pool_nhwc_backward
 from frcnn.kernels.nms import nms, nms_with_mask
+from frcnn.kernels.normalize import normalize_images
 from frcnn.kernels.proposals import proposals
 from frcnn.kernels.random_choice import random_choice
 from frcnn.kernels.roi_align import (
@@ -39,6 +42,8 @@ __all__ = [
     "box_iou",
     "center_to_corner",
     "check_valid",
+    "convolve",
+    "convolve_backward",
     "corner_to_center",
     "cpu_target",
     "cpu_targets",
@@ -51,8 +56,11 @@ __all__ = [
     "match_bipartite",
     "match_composite",
     "match_maximum",
+    "max_pool_nhwc",
+    "max_pool_nhwc_backward",
     "nms",
     "nms_with_mask",
+    "normalize_images",
     "num_threads",
     "proposals",
     "pyramid_roi_align",

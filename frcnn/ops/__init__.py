@@ -26,6 +26,7 @@ from frcnn.ops.dropin import (
     choice_with_mask,
     iou,
 )
+from frcnn.ops.layers import convolve, max_pool_nhwc, normalize_images
 from frcnn.ops.primitives import (
     box_iou,
     decode_boxes,

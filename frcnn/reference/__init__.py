@@ -8,9 +8,12 @@ from frcnn.reference.anchors import base_anchors, grid_anchors
 from frcnn.reference.assign import assign_boxes
 from frcnn.reference.box_coder import decode_boxes, encode_boxes
 from frcnn.reference.check_valid import check_valid
+from frcnn.reference.conv import convolve, convolve_backward
 from frcnn.reference.detections import detections
 from frcnn.reference.iou import box_iou
+from frcnn.reference.max_pool import max_pool_nhwc, max_pool_nhwc_backward
 from frcnn.reference.nms import nms, nms_with_mask
+from frcnn.reference.normalize import normalize_images
 from frcnn.reference.proposals import proposals
 from frcnn.reference.random_choice import random_choice
 from frcnn.reference.roi_align import (
@@ -42,6 +45,8 @@ __all__ = [
     "box_iou",
     "center_to_corner",
     "check_valid",
+    "convolve",
+    "convolve_backward",
     "corner_to_center",
     "decode_boxes",
     "detections",
@@ -52,8 +57,11 @@ __all__ = [
     "match_bipartite",
     "match_composite",
     "match_maximum",
+    "max_pool_nhwc",
+    "max_pool_nhwc_backward",
     "nms",
     "nms_with_mask",
+    "normalize_images",
     "proposals",
     "pyramid_roi_align",
     "pyramid_roi_align_backward",

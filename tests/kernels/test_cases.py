@@ -1,5 +1,7 @@
 """Every shared case, on every instruction set and at several thread counts."""
 
+import re
+
 import numpy as np
 import pytest
 from support.cases import CASES, HOSTILE, assert_agrees
@@ -46,7 +48,11 @@ def test_hostile_values_agree_with_reference(name):
         assert_agrees(got, call)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES | HOSTILE if "roi_align" not in name])
+# These use fused multiply-add where the processor has it.
+SUMS = re.compile("roi_align|convolve")
+
+
+@pytest.mark.parametrize("name", [name for name in CASES | HOSTILE if not SUMS.search(name)])
 def test_same_bits_on_every_target(name):
     first, *others = on_every_target((CASES | HOSTILE)[name]())
     for other in others:

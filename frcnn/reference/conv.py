@@ -1,0 +1,103 @@
+"""Sums are in float64, and `bfloat16`, which only allows rounding, changes nothing."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from frcnn.kernels.convert import Array
+from frcnn.reference.arrays import as_floats, quiet
+
+
+class _Correlation:
+    """The sum over taps of shifted maps times a matrix. Rows are maps of one cell."""
+
+    def __init__(self, x: ArrayLike, weight: ArrayLike, stride: int, padding: int) -> None:
+        x, weight = as_floats(x).astype(float), as_floats(weight).astype(float)
+        self.rows = x.ndim == 2
+        if self.rows:
+            x, weight, padding = x[:, None, None], weight.reshape(1, 1, x.shape[1], -1), 0
+        self.weight, self.stride = weight, stride
+        self.padded = np.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)])
+        self.inside = np.s_[:, padding : padding + x.shape[1], padding : padding + x.shape[2]]
+        self.value = np.sum([self.padded[cells] @ weight[tap] for tap, cells in self.taps()], 0)
+
+    def taps(self) -> Iterator[tuple[tuple[int, ...], Any]]:
+        """Each tap, with the index of the padded cells that it meets."""
+        rows, columns = np.subtract(self.padded.shape[1:3], self.weight.shape[:2]) + 1
+        for y, x in np.ndindex(self.weight.shape[:2]):
+            yield (y, x), np.s_[:, y : y + rows : self.stride, x : x + columns : self.stride]
+
+    def residual_cells(self, residual: Array) -> Any:
+        """The index of the residual's cell for each cell of the output."""
+        _, height, width, _ = self.value.shape
+        y, x = np.indices((height, width)) // (1 if residual.shape == self.value.shape else 2)
+        return np.s_[:, y, x]
+
+    def as_maps(self, values: ArrayLike) -> Array:
+        return as_floats(values)[:, None, None] if self.rows else as_floats(values)
+
+
+def _only(valid: ArrayLike | None, maps: Array) -> Array:
+    return maps if valid is None else np.where(np.reshape(valid, (-1, 1, 1, 1)), maps, 0)
+
+
+@quiet
+def convolve(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike,
+    *,
+    scale: ArrayLike | None = None,
+    residual: ArrayLike | None = None,
+    valid: ArrayLike | None = None,
+    stride: int = 1,
+    padding: int = 0,
+    relu: bool = False,
+    bfloat16: bool = False,
+) -> Array:
+    layer = _Correlation(x, weight, stride, padding)
+    out = layer.value * as_floats(1 if scale is None else scale) + as_floats(bias)
+    if residual is not None:
+        residual = layer.as_maps(residual)
+        out += residual[layer.residual_cells(residual)]
+    out = _only(valid, np.maximum(out, 0) if relu else out)
+    return as_floats(out[:, 0, 0] if layer.rows else out)
+
+
+@quiet
+def convolve_backward(
+    grad: ArrayLike,
+    out: ArrayLike,
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike,
+    *,
+    scale: ArrayLike | None = None,
+    residual: ArrayLike | None = None,
+    valid: ArrayLike | None = None,
+    stride: int = 1,
+    padding: int = 0,
+    relu: bool = False,
+    bfloat16: bool = False,
+    input_gradient: bool = True,
+) -> tuple[Array, ...]:
+    layer = _Correlation(x, weight, stride, padding)
+    grad = layer.as_maps(grad).astype(float)
+    grad = _only(valid, np.where(layer.as_maps(out) <= 0, 0, grad) if relu else grad)
+    scaled = grad * as_floats(1 if scale is None else scale)
+    grad_padded, grad_weight = np.zeros_like(layer.padded), np.zeros_like(layer.weight)
+    for tap, cells in layer.taps():
+        grad_padded[cells] += scaled @ layer.weight[tap].T
+        grad_weight[tap] = np.tensordot(layer.padded[cells], scaled, [(0, 1, 2)] * 2)
+
+    grads = [grad_padded[layer.inside].reshape(np.shape(x))] if input_gradient else []
+    grads += [grad_weight.reshape(np.shape(weight)), grad.sum((0, 1, 2))]
+    if scale is not None:
+        grads.append((grad * layer.value).sum((0, 1, 2)))
+    if residual is not None:
+        grad_residual = np.zeros(layer.as_maps(residual).shape)
+        np.add.at(grad_residual, layer.residual_cells(grad_residual), grad)
+        grads.append(grad_residual.reshape(np.shape(residual)))
+    return tuple(map(as_floats, grads))

@@ -1,0 +1,17 @@
+import numpy as np
+from numpy.typing import ArrayLike
+
+from frcnn.kernels.convert import Array
+from frcnn.kernels.normalize import Colour
+from frcnn.reference.arrays import as_floats, quiet
+
+
+@quiet
+def normalize_images(
+    images: ArrayLike, image_sizes: ArrayLike, *, mean: Colour, std: Colour
+) -> Array:
+    values = (as_floats(images) - as_floats(mean)) / as_floats(std)
+    y, x = np.indices(values.shape[1:3])
+    sizes = as_floats(image_sizes)[:, :, None, None]
+    inside = (y < sizes[:, 0]) & (x < sizes[:, 1])
+    return np.where(inside[..., None], values, np.float32(0))
