@@ -13,6 +13,7 @@ COMMANDS = {
     "predict": "detect objects in pictures, and write JSON and labelled pictures",
     "subset": "make a smaller COCO set, by class names and image counts",
     "mindrecord": "write a COCO folder as MindRecord files",
+    "convert": "turn torchvision or MindSpore model zoo weights into a checkpoint",
 }
 
 

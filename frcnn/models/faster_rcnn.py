@@ -1,0 +1,111 @@
+"""Faster R-CNN: a backbone, a feature pyramid, proposals, and a head that classifies them."""
+
+import mindspore as ms
+import numpy as np
+from mindspore import Tensor, nn
+
+from frcnn import ops
+from frcnn.models.box_head import BoxHead
+from frcnn.models.config import ModelConfig
+from frcnn.models.fpn import FeaturePyramid
+from frcnn.models.layers import Layers, Normalize, tune_cpu_runtime
+from frcnn.models.resnet import ResNet
+from frcnn.models.rpn import RegionProposalNetwork
+from frcnn.ops import backend
+
+
+class FasterRCNN(nn.Cell):
+    """The detector. Calling it detects; `losses` is for training.
+
+    `images` are RGB (B, H, W, 3), as uint8 or as float32 from 0 to 255. H and W are multiples of 32
+    and may change between calls. `image_sizes` (B, 2) holds the height and width of each picture's
+    content, at the top left. Boxes are x1, y1, x2, y2 in its pixels, with x2 = x1 + width.
+
+    Args:
+        num_classes: not counting the background.
+        seed: of the first weights. None saves drawing them, for a model that will be loaded.
+        native: whether the layers are our CPU kernels or MindSpore's. By default, ours on the CPU.
+    """
+
+    def __init__(
+        self,
+        config: ModelConfig,
+        num_classes: int,
+        seed: int | None = 0,
+        *,
+        native: bool | None = None,
+    ) -> None:
+        super().__init__()
+        if num_classes < 1:
+            raise ValueError(f"num_classes must be at least 1, got {num_classes}")
+        on_cpu = backend.device() == "CPU"
+        native = on_cpu if native is None else native
+        if native and not on_cpu:
+            raise ValueError(f"native layers need the CPU, but the device is {backend.device()}")
+        if on_cpu:
+            tune_cpu_runtime(native)
+
+        layers = Layers(config, native, None if seed is None else np.random.default_rng(seed))
+        self.config, self.num_classes = config, num_classes
+        self.normalize = Normalize(layers)
+        self.backbone = ResNet(layers)
+        self.pyramid = FeaturePyramid(layers, self.backbone.channels)
+        self.rpn = RegionProposalNetwork(layers)
+        self.head = BoxHead(layers, num_classes)
+        self.far_corner = Tensor([0, 0, config.offset, config.offset], ms.float32)
+        for name, parameter in self.parameters_and_names():
+            parameter.name = name
+
+    def construct(
+        self, images: Tensor, image_sizes: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """Detects objects.
+
+        Returns:
+            Boxes (B, K, 4), scores (B, K) and labels (B, K), best first, with label 0 for padding.
+            Then the proposals (B, P, 4), and which of them (B, P) are not padding.
+        """
+        config = self.config
+        levels = self.features(images, image_sizes)
+        anchors = self.rpn.anchors(images.shape[1], images.shape[2])
+        proposals, valid = self.rpn.propose(
+            levels, anchors, image_sizes, config.test_pre_nms, config.test_proposals
+        )
+        boxes, scores, labels = self.head.detect(levels, proposals, valid, image_sizes)
+        return boxes + self.far_corner, scores, labels, proposals + self.far_corner, valid
+
+    def losses(
+        self, images: Tensor, image_sizes: Tensor, gt_boxes: Tensor, gt_labels: Tensor, seed: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The RPN's class and box losses, then the head's.
+
+        Args:
+            gt_boxes: (B, G, 4).
+            gt_labels: (B, G) int32. Classes count from 1; 0 is padding and -1 a crowd region.
+            seed: two int32, such as the run's seed and the step, from which the sampling follows.
+        """
+        config = self.config
+        _, height, width, _ = images.shape
+        gt_boxes = gt_boxes - self.far_corner
+        levels = self.features(images, image_sizes)
+        anchors = self.rpn.anchors(height, width)
+
+        indices, labels, targets = self.rpn.sample(anchors, image_sizes, gt_boxes, gt_labels, seed)
+        rpn_class, rpn_box = self.rpn.losses(levels, height, width, indices, labels, targets)
+
+        proposals, valid = self.rpn.propose(
+            levels, anchors, image_sizes, config.train_pre_nms, config.train_proposals
+        )
+        rois, labels, targets = self.head.sample(proposals, valid, gt_boxes, gt_labels, seed)
+        head_class, head_box = self.head.losses(levels, rois, labels, targets)
+        return rpn_class, rpn_box, head_class, head_box
+
+    def features(self, images: Tensor, image_sizes: Tensor) -> list[Tensor]:
+        """The pyramid's five levels."""
+        shape = images.shape
+        if len(shape) != 4 or shape[3] != 3 or 0 in shape or shape[1] % 32 or shape[2] % 32:
+            raise ValueError(
+                f"images must be (B, H, W, 3) with H and W multiples of 32, got {shape}"
+            )
+        x = ops.stop_gradient(self.normalize(images, image_sizes))
+        return self.pyramid(self.backbone(x))

@@ -1,0 +1,27 @@
+"""The feature pyramid."""
+
+from collections.abc import Sequence
+
+from mindspore import Tensor, nn
+
+from frcnn.models.layers import Layers, Linear, MaxPool
+
+
+class FeaturePyramid(nn.Cell):
+    """Turns the backbone's four maps into five of equal width, finest first."""
+
+    def __init__(self, layers: Layers, inputs: Sequence[int]) -> None:
+        super().__init__()
+        channels = layers.config.pyramid_channels
+        self.lateral = nn.CellList([Linear(layers, count, channels, 1) for count in inputs])
+        self.output = nn.CellList([Linear(layers, channels, channels, 3) for _ in inputs])
+        self.subsample = MaxPool(layers, 1)
+
+    def construct(self, maps: list[Tensor]) -> list[Tensor]:
+        levels: list[Tensor] = []
+        merged = None
+        for i in (3, 2, 1, 0):
+            merged = self.lateral[i](maps[i], merged)  # adds the coarser level, enlarged
+            levels.insert(0, self.output[i](merged))
+        levels.append(self.subsample(levels[3]))
+        return levels

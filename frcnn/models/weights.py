@@ -1,0 +1,72 @@
+"""A model's weights as NumPy arrays, with the same names and shapes on every device."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+from mindspore import Tensor
+
+from frcnn.models import foreign
+from frcnn.models.arrays import read_arrays, refuse_unknown, take
+from frcnn.models.faster_rcnn import FasterRCNN
+
+_CLASS_LAYERS = ("head.score.", "head.box.")
+
+
+def state(model: FasterRCNN) -> dict[str, np.ndarray]:
+    """Copies of all parameters, by name."""
+    return {parameter.name: parameter.asnumpy().copy() for parameter in model.get_parameters()}
+
+
+def shapes(model: FasterRCNN, prefix: str = "") -> dict[str, tuple[int, ...]]:
+    """The shapes of the parameters whose names start with `prefix`."""
+    return {p.name: tuple(p.shape) for p in model.get_parameters() if p.name.startswith(prefix)}
+
+
+def load_state(
+    model: FasterRCNN, arrays: Mapping[str, np.ndarray], *, skip_classes: bool = False
+) -> None:
+    """Sets all parameters, or none if an array is missing, misshapen or unknown.
+
+    Args:
+        skip_classes: leaves the two layers that depend on the classes as they are.
+    """
+    wanted = shapes(model)
+    refuse_unknown(arrays.keys() - wanted.keys())
+    if skip_classes:
+        wanted = {name: s for name, s in wanted.items() if not name.startswith(_CLASS_LAYERS)}
+    _assign(model, {name: take(arrays, name, shape) for name, shape in wanted.items()})
+
+
+def load_backbone(model: FasterRCNN, source: str | os.PathLike[str]) -> None:
+    """Sets the backbone from a ResNet classifier.
+
+    Args:
+        source: "imagenet" for torchvision's weights from Hugging Face, or a file with the names of
+            torchvision or timm (.safetensors, .pth) or of the MindSpore model zoo (.ckpt).
+    """
+    if source == "imagenet":
+        source = _download_imagenet(model.config.depth, model.config.width)
+    _assign(model, foreign.backbone_state(read_arrays(source), shapes(model, "backbone.")))
+
+
+def _download_imagenet(depth: int, width: int) -> str:
+    from huggingface_hub import hf_hub_download
+
+    if depth == 10 or width != 64:
+        raise ValueError(f"there are no ImageNet weights for depth {depth} and width {width}")
+    repository = f"timm/resnet{depth}.tv_in1k"
+    try:
+        return hf_hub_download(repository, "model.safetensors")
+    except OSError as error:
+        raise OSError(
+            f"could not download {repository} from Hugging Face; "
+            f"give the path of its model.safetensors instead ({error})"
+        ) from error
+
+
+def _assign(model: FasterRCNN, arrays: Mapping[str, np.ndarray]) -> None:
+    for parameter in model.get_parameters():
+        if parameter.name in arrays:
+            copy = np.array(arrays[parameter.name], np.float32, order="C")
+            parameter.set_data(Tensor.from_numpy(copy))
