@@ -37,6 +37,7 @@ from frcnn.ops.primitives import (
     roi_align,
 )
 from frcnn.ops.seeds import SeedStream
+from frcnn.ops.ssd import SSDTargetGenerator, ssd_targets
 from frcnn.ops.stages import (
     assign_boxes,
     detections,

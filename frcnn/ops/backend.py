@@ -24,6 +24,7 @@ STAGES = (
     "sample_rois",
     "pyramid_roi_align",
     "detections",
+    "ssd_targets",
 )
 PREFERENCES = ("auto", "composed", "stock")
 

@@ -5,6 +5,7 @@ from frcnn.ops.composed.detections import detections
 from frcnn.ops.composed.proposals import proposals
 from frcnn.ops.composed.roi_align import pyramid_roi_align
 from frcnn.ops.composed.sampling import rpn_targets, sample_rois
+from frcnn.ops.composed.ssd import ssd_targets
 
 __all__ = [
     "assign_boxes",
@@ -13,4 +14,5 @@ __all__ = [
     "pyramid_roi_align",
     "rpn_targets",
     "sample_rois",
+    "ssd_targets",
 ]
