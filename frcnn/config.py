@@ -138,11 +138,19 @@ PRESETS = {
             rpn_allowed_border=math.inf,
             rpn_min_pos_iou=0.0,
             roi_samples=128,
-            roi_max_positive=32,
-            roi_beta=1 / 9,
+            roi_max_positive=64,
+            anchor_scales=(4.0, 8.0),
+            rpn_beta=0.0,
+            roi_beta=0.0,
         ),
         data=DataConfig(resize="fit", size=(256, 320), expand_probability=0.0),
-        train=TrainConfig(learning_rate=0.01, decay_at=(0.8,)),
+        train=TrainConfig(
+            learning_rate=0.02,
+            clip_norm=5.0,
+            decay_at=(0.7, 0.9),
+            decay_factor=0.2,
+            loss_weights=(1.0, 1.0, 1.0, 1.0),
+        ),
     ),
 }
 

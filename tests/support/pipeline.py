@@ -12,6 +12,7 @@ from frcnn.config import preset
 FRCNN = (sys.executable, "-m", "frcnn")
 TINY_SETTINGS = {
     "model": {
+        "depth": 10,
         "width": 16,
         "frozen_stages": 0,
         "pyramid_channels": 16,
@@ -23,6 +24,7 @@ TINY_SETTINGS = {
         "train_proposals": 32,
         "test_proposals": 32,
         "max_detections": 10,
+        "score_threshold": 0.0,
     },
     "data": {"size": (64, 64), "expand_probability": 0.5, "expand_max": 1.5},
     "train": {"backbone": "random", "steps": 6, "checkpoint_steps": 2, "keep_checkpoints": 2},

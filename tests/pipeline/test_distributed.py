@@ -1,0 +1,62 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from support.pipeline import frcnn, read
+
+from frcnn import models
+from frcnn.checkpoint import Checkpoint
+from frcnn.data import open_dataset
+from frcnn.data.loader import training_batch
+from frcnn.training.step import Trainer
+
+MSRUN = (sys.executable, "-c", "from mindspore.parallel.cluster.run import main; main()")
+# Runs the command line, then leaves this rank's weights and the pictures that it scored.
+WORKER = """
+import os, sys
+import numpy as np
+from frcnn import Detector, models
+from frcnn.cli import main
+
+calls, detect = [], Detector.detect
+Detector.detect = lambda self, *args: calls.append(self) or detect(self, *args)
+status = main(sys.argv[1:])
+np.savez(f"rank{os.environ['RANK_ID']}.npz", scored=len(calls), **models.state(calls[0].model))
+sys.exit(status)
+"""
+
+
+def test_two_workers_train_one_model_and_score_each_picture_once(shapes, tiny_options, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    (tmp_path / "worker.py").write_text(WORKER)
+    cluster = ["--worker_num=2", "--local_worker_num=2", "--join=True", "--cluster_time_out=120"]
+    cluster += ["--master_addr=127.0.0.1", f"--master_port={port}"]
+    command = ["python", "-m", "worker", "train", *tiny_options, "--out", "run"]
+    # msrun starts whichever `python` comes first on the path.
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run([*MSRUN, *cluster, *command], cwd=tmp_path, env=env, check=True, timeout=600)
+
+    saved = Checkpoint.load(tmp_path / "run" / "last.ckpt")
+    ranks = [dict(np.load(tmp_path / f"rank{rank}.npz")) for rank in (0, 1)]
+    assert [rank.pop("scored") for rank in ranks] == [3, 2]
+    np.testing.assert_equal(ranks, [saved.weights] * 2)
+
+    alone = ["--results", tmp_path / "results.json", "--scores", tmp_path / "scores.json"]
+    assert frcnn("eval", "--data", shapes, "--checkpoint", tmp_path / "run/last.ckpt", *alone) == 0
+    assert {entry["image_id"] for entry in read(tmp_path / "results.json")} == {1, 2, 3, 4, 5}
+    for name in ("results.json", "scores.json"):
+        assert read(tmp_path / "run" / name) == read(tmp_path / name)
+
+    # The first step's gradient was the mean of both ranks' own.
+    trainer = Trainer(models.FasterRCNN(saved.config.model, 3, seed=0), saved.config)
+    batches = [training_batch(open_dataset(shapes), saved.config, 0, rank, 2) for rank in (0, 1)]
+    first, second = (
+        np.concatenate([tensor.asnumpy().ravel() for tensor in trainer.gradients(batch).scaled])
+        for batch in batches
+    )
+    log = np.genfromtxt(tmp_path / "run" / "metrics.csv", delimiter=",", names=True)
+    np.testing.assert_allclose(log["gradient_norm"][0], np.linalg.norm(first + second) / 2, 1e-3)

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support.pipeline import frcnn as run
+from support.pipeline import marked, read
+
+import frcnn
+from frcnn.detections import Detections
+from frcnn.drawing import draw
+
+
+@pytest.fixture(scope="module")
+def detector(finished_run):
+    return frcnn.Detector.load(finished_run / "last.ckpt")
+
+
+@pytest.fixture
+def predict(finished_run):
+    checkpoint = finished_run / "last.ckpt"
+    return lambda *options: run("predict", "--checkpoint", checkpoint, "--threshold", 0, *options)
+
+
+def test_paths_arrays_and_images_give_the_same(detector, shapes):
+    path = shapes / "val" / "00001.jpg"
+    with Image.open(path) as image:
+        bgr = np.array(image)[:, :, ::-1].copy()
+        inputs = [path, str(path), image, bgr[:, :, ::-1], np.array(image.convert("RGBA"))]
+        first, *others = detector.predict(inputs) + detector.predict(path)
+    assert len(first) > 0
+    assert (np.diff(first.scores) <= 0).all()
+    assert first.names == [detector.classes[label - 1] for label in first.labels]
+    for other in others:
+        np.testing.assert_equal(vars(other), vars(first))
+    [best] = detector.predict([path], threshold=float(first.scores[0]))
+    assert best.scores.tolist() == [s for s in first.scores if s == first.scores[0]]
+    assert detector.predict([]) == []
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 3000, 3), (3000, 2, 1), (1500, 2000, 3)])
+def test_boxes_lie_in_pictures_of_any_shape(detector, shape):
+    [found] = detector.predict(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+    assert found.boxes.shape == (len(found), 4)
+    assert ((found.boxes >= 0) & (found.boxes <= [shape[1], shape[0]] * 2)).all()
+
+
+@pytest.mark.parametrize(
+    "array",
+    [np.zeros((8, 8, 3), np.float32), np.zeros((3, 8, 8), np.uint8), np.zeros((0, 8, 3), np.uint8)],
+)
+def test_a_bad_array_is_explained(detector, array):
+    with pytest.raises(ValueError, match=r"must be uint8 with shape \(height, width, 3\)"):
+        detector.predict([array])
+
+
+def test_files_and_folders(predict, detector, tmp_path, capsys):
+    for name in ("in/a.jpg", "in/deep/猫.PNG", "in/c.bmp", "other/a.jpg", "in/.hidden/d.jpg"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        marked().save(tmp_path / name)
+    (tmp_path / "in" / "notes.txt").write_text("no picture")
+    (tmp_path / "in" / "broken.jpg").write_text("no picture")
+    out = tmp_path / "in" / "out"
+    command = (tmp_path / "in", tmp_path / "other" / "a.jpg", "--out", out)
+    for options in ((), ("--overwrite",)):
+        assert predict(*command, *options) == 1
+        assert "broken.jpg is not a picture" in capsys.readouterr().err
+        written = sorted(str(path.relative_to(out)) for path in out.rglob("*.*"))
+        assert written == ["a-2.jpg", "a.jpg", "c.bmp.png", "deep/猫.PNG", "predictions.json"]
+
+    entries = read(out / "predictions.json")
+    assert ["error" in entry for entry in entries] == [False, True, False, False, False]
+    [found] = detector.predict(entries[0]["file"])
+    assert [d["class"] for d in entries[0]["detections"]] == found.names != []
+    np.testing.assert_allclose([d["box"] for d in entries[0]["detections"]], found.boxes, atol=0.01)
+    assert predict(*command) == 1
+    assert "already exists" in capsys.readouterr().err
+
+
+def test_inputs_are_never_drawn_over(predict, tmp_path, capsys):
+    marked().save(tmp_path / "a.png")
+    assert predict(tmp_path, "--out", tmp_path, "--overwrite") == 1
+    assert "would replace an input" in capsys.readouterr().err
+    with Image.open(tmp_path / "a.png") as kept:
+        np.testing.assert_array_equal(kept, marked())
+
+
+def test_a_drawn_box_lies_on_its_edges_under_its_tag():
+    picture = Image.new("RGB", (200, 100))
+    found = Detections(np.float32([[20, 40, 150, 90]]), np.float32([0.9]), np.int32([1]), ("cat",))
+    inked = np.asarray(draw(picture, found)).any(axis=2)
+    assert np.flatnonzero(inked[60]).tolist() == [20, 149]
+    assert np.flatnonzero(inked[:, 140]).tolist() == [40, 89]
+    assert inked[30:40, 20:50].mean() > 0.5
+    assert not np.asarray(picture).any()

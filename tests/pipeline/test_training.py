@@ -1,0 +1,208 @@
+import csv
+import math
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.pipeline import FRCNN, TINY, document, frcnn, read, write_coco
+
+from frcnn import models
+from frcnn.checkpoint import Checkpoint
+from frcnn.data import open_dataset
+from frcnn.data.loader import training_batch
+from frcnn.training import loop
+from frcnn.training.folder import RunFolder
+from frcnn.training.step import LOSS_NAMES, Trainer
+
+
+def weights(out):
+    return Checkpoint.load(out / "last.ckpt").weights
+
+
+def logged(out, *columns):
+    with (out / "metrics.csv").open() as file:
+        return [[float(row[column]) for column in columns] for row in csv.DictReader(file)]
+
+
+def new_trainer(**settings):
+    return Trainer(models.FasterRCNN(TINY.model, 3, seed=0), TINY.updated({"train": settings}))
+
+
+def arrays(tensors):
+    return [tensor.asnumpy().astype(np.float64) for tensor in tensors]
+
+
+@pytest.fixture(scope="module")
+def batch(shapes):
+    return training_batch(open_dataset(shapes), TINY, 0)
+
+
+def test_steps_are_clipped_momentum_sgd_with_weight_decay(batch):
+    trainer = new_trainer(clip_norm=0.5, weight_decay=0.01, momentum=0.8)
+    expected = arrays(trainer.parameters)
+    velocities = [0.0] * len(expected)
+    for rate in (0.1, 0.05):
+        result = trainer.gradients(batch)
+        gradients = arrays(result.scaled)
+        norm = math.sqrt(sum((gradient**2).sum() for gradient in gradients))
+        assert result.norm == pytest.approx(norm, rel=1e-4)
+        assert norm > 0.5
+        trainer.apply(result, rate)
+        for k, gradient in enumerate(gradients):
+            decay = 0.01 * expected[k] if gradient.ndim > 1 else 0
+            velocities[k] = 0.8 * velocities[k] + gradient * 0.5 / norm + decay
+            expected[k] -= rate * velocities[k]
+    for ours, theirs in zip(arrays(trainer.parameters), expected):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_the_loss_scale_leaves_the_update_alone(batch):
+    plain, scaled = new_trainer(), new_trainer(loss_scale=1024)
+    assert plain.step(batch, 0.1).norm == pytest.approx(scaled.step(batch, 0.1).norm)
+    for ours, theirs in zip(arrays(scaled.parameters), arrays(plain.parameters)):
+        np.testing.assert_allclose(ours, theirs, atol=1e-7)
+
+
+def test_an_overflow_skips_the_step_and_halves_the_scale(batch):
+    trainer = new_trainer(loss_scale=2.0**120)
+    before = arrays(trainer.parameters)
+    result = trainer.step(batch, 0.1)
+    assert not math.isfinite(result.norm)
+    assert not trainer.has_diverged(result.losses, result.norm)
+    assert trainer.loss_scale == 2.0**119
+    np.testing.assert_equal(arrays(trainer.parameters), before)
+
+
+def test_what_a_run_leaves(finished_run):
+    assert sorted(path.name for path in finished_run.glob("[!.]*")) == [
+        *("curves.png", "last.ckpt", "metrics.csv", "results.json", "run.toml", "scores.json"),
+        *("step-0000004.ckpt", "step-0000006.ckpt"),
+    ]
+    checkpoint = Checkpoint.load(finished_run / "last.ckpt")
+    assert (checkpoint.config, checkpoint.classes) == (TINY, ("ellipse", "rectangle", "triangle"))
+    rows = np.array(logged(finished_run, "step", *LOSS_NAMES))
+    assert rows[:, 0].tolist() == [1, 2, 3, 4, 5, 6]
+    assert (rows > 0).all()
+    assert len(read(finished_run / "scores.json")["images"]) == 5
+    with Image.open(finished_run / "curves.png") as curves:
+        assert np.asarray(curves).std() > 10
+
+
+def test_eval_repeats_the_runs_scores_from_checkpoint_and_results(finished_run, shapes, tmp_path):
+    expected = read(finished_run / "scores.json")
+    common = ["eval", "--data", shapes, "--results", tmp_path / "results.json"]
+    checkpoint = ["--checkpoint", finished_run / "last.ckpt"]
+    assert frcnn(*common, *checkpoint, "--scores", tmp_path / "a.json") == 0
+    assert read(tmp_path / "results.json") == read(finished_run / "results.json") != []
+    assert read(tmp_path / "a.json") == expected
+    assert frcnn(*common, "--scores", tmp_path / "b.json") == 0
+    assert read(tmp_path / "b.json") == expected | {"proposals": {}}
+    assert frcnn(*common, *checkpoint) == 1  # the results file is there now
+
+
+def test_a_run_is_never_overwritten(finished_run, tiny_options, tmp_path, capsys):
+    before = (finished_run / "last.ckpt").read_bytes()
+    assert frcnn("train", *tiny_options, "--out", finished_run) == 1
+    assert "already holds a run" in capsys.readouterr().err
+    assert (finished_run / "last.ckpt").read_bytes() == before
+    with RunFolder(tmp_path).locked():
+        assert frcnn("train", *tiny_options, "--out", tmp_path, "--resume") == 1
+    assert "another process is training" in capsys.readouterr().err
+
+
+@pytest.fixture(scope="module")
+def longer_run(tiny_options, tmp_path_factory):
+    options = [*tiny_options, "--steps", "30", "--set", "train.checkpoint_steps=7", "--no-eval"]
+    out = tmp_path_factory.mktemp("longer")
+    assert frcnn("train", *options, "--out", out) == 0
+    return options, out
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_run_resumes_to_the_same_weights(sent, status, longer_run, shapes, tmp_path):
+    options, unbroken = longer_run
+    metrics = tmp_path / "metrics.csv"
+    with subprocess.Popen([*FRCNN, "train", *options, "--out", tmp_path]) as process:
+        while process.poll() is None and not (metrics.exists() and "\n9," in metrics.read_text()):
+            time.sleep(0.005)
+        process.send_signal(sent)
+    assert process.returncode == status
+    step = Checkpoint.load(tmp_path / "last.ckpt").progress["step"]
+    assert 7 <= step < 30
+    if sent == signal.SIGINT:
+        assert step == len(logged(tmp_path, "step"))
+    assert frcnn("train", "--data", shapes, "--out", tmp_path, "--resume", "--no-eval") == 0
+    np.testing.assert_equal(weights(tmp_path), weights(unbroken))
+    columns = ("step", "learning_rate", *LOSS_NAMES)
+    assert logged(tmp_path, *columns) == logged(unbroken, *columns)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--seed", 5], "train.seed was 0, and cannot become 5"),
+        (["--steps", 3], "is at step 6"),
+        (["--preset", "r50-fpn"], "has the preset r18-small"),
+        (["--classes", "ellipse"], "other pictures, boxes or classes"),
+    ],
+)
+def test_resuming_as_another_run_is_refused(
+    options, message, finished_run, shapes, tmp_path, capsys
+):
+    out = shutil.copytree(finished_run, tmp_path / "run")
+    assert frcnn("train", "--data", shapes, "--out", out, "--resume", *options) == 1
+    assert message in capsys.readouterr().err
+    assert (out / "run.toml").read_text() == (finished_run / "run.toml").read_text()
+
+
+@pytest.mark.parametrize("ruined_step", [3, 5])
+def test_a_diverged_run_keeps_its_last_good_checkpoint(
+    ruined_step, finished_run, tiny_options, tmp_path, monkeypatch, capsys
+):
+    """The ruined weights appear just when a checkpoint is due: within the run, and at its end."""
+    rate = loop.learning_rate
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "learning_rate", lambda *a: 1e9 if a[1] == ruined_step else rate(*a))
+        assert frcnn("train", *tiny_options, "--out", tmp_path) == 1
+    message = capsys.readouterr().err
+    assert f"diverged after step {ruined_step + 1}" in message
+    assert f"last.ckpt keeps step {ruined_step - 1}" in message
+    assert frcnn("train", *tiny_options, "--out", tmp_path, "--resume", "--no-eval") == 0
+    np.testing.assert_equal(weights(tmp_path), weights(finished_run))
+
+
+def test_fine_tuning_keeps_all_but_the_class_layers(finished_run, tmp_path):
+    coco = document(3)
+    coco["annotations"][0]["iscrowd"] = 1
+    del coco["annotations"][2]
+    options = ["--data", write_coco(tmp_path / "pets", coco), "--out", tmp_path / "run"]
+    options += ["--init", finished_run / "last.ckpt", "--set", "train.learning_rate=0"]
+    assert frcnn("train", *options, "--steps", 2) == 0
+    assert Checkpoint.load(tmp_path / "run" / "last.ckpt").classes == ("cat", "dog")
+    old, new = weights(finished_run), weights(tmp_path / "run")
+    changed = [name for name in old if not np.array_equal(old[name], new[name])]
+    assert len(changed) == 4
+    assert all(old[name].shape != new[name].shape for name in changed)
+
+
+def test_mindrecord_trains_and_scores_as_the_folder_does(
+    finished_run, shapes, tiny_options, tmp_path
+):
+    assert frcnn("mindrecord", "--data", shapes, "--out", tmp_path / "records", "--shards", 2) == 0
+    assert frcnn("train", *tiny_options, "--data", tmp_path / "records", "--out", tmp_path) == 0
+    np.testing.assert_equal(weights(tmp_path), weights(finished_run))
+    assert read(tmp_path / "results.json") == read(finished_run / "results.json")
+
+
+def test_a_broken_validation_picture_is_found_before_training(
+    shapes, tiny_options, tmp_path, capsys
+):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    (data / "val" / "00005.jpg").write_bytes(b"")
+    assert frcnn("train", *tiny_options, "--data", data, "--out", tmp_path / "run") == 1
+    assert "00005.jpg" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
