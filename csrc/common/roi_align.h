@@ -7,6 +7,9 @@ namespace frcnn {
 
 enum class RoiMode : int32_t { kAligned, kLegacy, kInclusive };
 
+// Adaptive sampling that rounds the number of samples down, as MindSpore's CPU operator does.
+constexpr int32_t kRoundDown = -2;
+
 struct RoiLevel {
   // (batch, channels, height, width), or channels last. The forward pass reads the features here,
   // and the backward pass writes their gradient.
@@ -24,7 +27,7 @@ struct RoiAlignArgs {
   void* pooled;
   int64_t batch, channels, count;
   int32_t num_levels, pooled_h, pooled_w;
-  int32_t sampling_ratio;  // 0 is adaptive.
+  int32_t sampling_ratio;  // 0 and -1 are adaptive, and so is kRoundDown.
   RoiMode mode;
   float finest_scale, offset;  // For the choice of level.
   bool channels_last;
@@ -56,7 +59,7 @@ struct RoiAxis {
   // the map's size, however large the RoI.
   FRCNN_INLINE void on_map(int bin_index, int& first, int& last) const {
     first = 0, last = samples;
-    if (samples <= 64) return;  // A fixed ratio is at most 64, so the rest have a step in (0, 1].
+    if (samples <= 64) return;  // A fixed ratio is at most 64, so the rest have a step near 1.
     const float step = bin / float(samples), origin = start + float(bin_index) * bin;
     first = int(clamp((-1.0f - origin) / step - 8.0f, 0.0f, float(samples)));
     last = int(clamp((float(size) - origin) / step + 8.0f, 0.0f, float(samples)));
@@ -73,7 +76,9 @@ FRCNN_INLINE RoiAxis roi_axis(float from, float to, float scale, int pooled, int
   }
   const float length = mode == RoiMode::kLegacy ? maximum(end - start, 1.0f) : end - start;
   const float bin = length / float(pooled);
-  const int samples = sampling_ratio > 0 ? sampling_ratio : int(maximum(ceilf(bin), 0.0f));
+  const float adaptive =
+      sampling_ratio == kRoundDown ? maximum(floorf(bin), 1.0f) : maximum(ceilf(bin), 0.0f);
+  const int samples = sampling_ratio > 0 ? sampling_ratio : int(adaptive);
   return {start, bin, samples, int32_t(size)};
 }
 

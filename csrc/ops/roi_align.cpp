@@ -6,7 +6,7 @@ namespace {
 constexpr int64_t kMaxPooled = 4096, kMaxSamplingRatio = 64, kMaxMapSide = 1 << 22;
 
 void sampling(Call& call, RoiAlignArgs& x) {
-  x.sampling_ratio = int32_t(call.integer("sampling_ratio", 0, kMaxSamplingRatio));
+  x.sampling_ratio = int32_t(call.integer("sampling_ratio", kRoundDown, kMaxSamplingRatio));
   x.mode = call.choice<RoiMode>("mode", {"aligned", "legacy", "inclusive"});
 }
 

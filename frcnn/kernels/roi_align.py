@@ -9,6 +9,7 @@ from frcnn.kernels.convert import Array
 from frcnn.kernels.dispatch import run
 
 RoiMode = Literal["aligned", "legacy", "inclusive"]
+ROUND_DOWN = -2
 
 
 def roi_align(
@@ -22,9 +23,10 @@ def roi_align(
 ) -> Array:
     """Pools `features` (B, C, H, W) over `rois` (R, 5) of image, x1, y1, x2, y2: (R, C, h, w).
 
-    A bin averages `sampling_ratio` squared bilinear samples; 0 takes about one a pixel. "aligned"
-    shifts by half a pixel, "legacy" does not and widens a RoI to 1×1, and "inclusive" adds one to
-    the far corner. A RoI with a NaN or an infinity gives zeros.
+    A bin averages `sampling_ratio` squared bilinear samples. With 0 or -1 it takes one a pixel,
+    rounded up, and with -2 rounded down, as MindSpore does. "aligned" shifts by half a pixel,
+    "legacy" does not and widens a RoI to 1×1, and "inclusive" adds one to the far corner. A RoI
+    with a NaN or an infinity gives zeros.
     """
     return run("roi_align", (features, rois), (spatial_scale, sampling_ratio, mode, output_size))
 

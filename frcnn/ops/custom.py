@@ -140,15 +140,11 @@ def _call_in_graph(name: str, inputs: tuple[Tensor, ...], options: Options) -> A
 
 
 def _call_now(name: str, inputs: tuple[Tensor, ...], options: Options) -> Any:
-    try:
-        shapes, dtypes = zip(*[(x.shape, x.dtype) for x in inputs])
-        kernel, packed, casts = _prepare(name, shapes, dtypes, options, True)
-    except (AttributeError, TypeError):
-        for index, x in enumerate(inputs):
-            if not isinstance(x, Tensor):
-                kind = type(x).__name__
-                raise TypeError(f"input {index} of {name} must be a Tensor, got {kind}") from None
-        raise
+    for x in inputs:
+        if not isinstance(x, Tensor):
+            raise TypeError(f"an input of {name} must be a Tensor, got {type(x).__name__}")
+    shapes, dtypes = zip(*[(x.shape, x.dtype) for x in inputs])
+    kernel, packed, casts = _prepare(name, shapes, dtypes, options, True)
     if casts is not None:
         inputs = tuple([ops.cast(x, dtype) for x, dtype in zip(inputs, casts)])
     return kernel(*inputs, packed)

@@ -4,8 +4,10 @@ from typing import Any, TypeVar
 
 import mindspore as ms
 from mindspore import Tensor, ops
+from mindspore.common.seed import _get_graph_seed
 
 from frcnn.kernels.convert import Four
+from frcnn.kernels.roi_align import ROUND_DOWN
 from frcnn.ops import primitives
 from frcnn.ops.seeds import SeedStream
 
@@ -74,7 +76,7 @@ def choice_with_mask(
 
 @ops.constexpr(reuse_result=False)
 def _stream_for(seed: int | None) -> SeedStream:
-    return SeedStream(*ms.common.seed._get_graph_seed(seed, "choice_with_mask"))
+    return SeedStream(*_get_graph_seed(seed, "choice_with_mask"))
 
 
 @ms.jit_class
@@ -154,7 +156,7 @@ class ROIAlign(_Operator):
             rois,
             (self.pooled_height, self.pooled_width),
             spatial_scale=self.spatial_scale,
-            sampling_ratio=max(self.sample_num, 0),
+            sampling_ratio=self.sample_num if self.sample_num > 0 else ROUND_DOWN,
             mode="inclusive" if self.roi_end_mode else "legacy",
         )
 

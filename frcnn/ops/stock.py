@@ -19,7 +19,7 @@ def _wide(x: Tensor) -> Tensor:
 
 
 def _stored(result: Tensor, inputs: Inputs) -> Tensor:
-    half = all([x.dtype == ms.float16 for x in inputs])
+    half = inputs[0].dtype == ms.float16 and inputs[-1].dtype == ms.float16
     return ops.cast(result, ms.float16) if half else result
 
 
@@ -131,9 +131,12 @@ def roi_align(
     inputs: Inputs, spatial_scale: float, sampling_ratio: int, mode: str, output_size: Any
 ) -> Tensor:
     rois = _wide(inputs[1])
-    if mode == "aligned":  # Undo the inclusive far corner, and shift by half a pixel of the map.
-        half = 0.5 / spatial_scale
-        rois = rois - Tensor((0, half, half, half + 1, half + 1), ms.float32)
+    # Every mode is expressed as the inclusive one, because the stock gradient knows no other.
+    image, near, far = rois[:, :1], rois[:, 1:3], rois[:, 3:]
+    if mode == "aligned":
+        rois = ops.concat((image, near - 0.5 / spatial_scale, far - (0.5 / spatial_scale + 1)), 1)
+    if mode == "legacy":
+        rois = ops.concat((image, near, ops.maximum(far, near + 1 / spatial_scale) - 1), 1)
     height, width = _pair(output_size)
-    pool = ops.ROIAlign(height, width, float(spatial_scale), sampling_ratio, int(mode != "legacy"))
+    pool = ops.ROIAlign(height, width, float(spatial_scale), max(sampling_ratio, 0), 1)
     return _stored(pool(_wide(inputs[0]), ops.stop_gradient(rois)), inputs[:1])

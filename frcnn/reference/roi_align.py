@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from frcnn.kernels.convert import Array
-from frcnn.kernels.roi_align import RoiMode
+from frcnn.kernels.roi_align import ROUND_DOWN, RoiMode
 from frcnn.reference.arrays import as_floats, as_rows, quiet, storage
 from frcnn.reference.iou import area
 
@@ -25,7 +25,8 @@ def _axis_weights(ends: Array, bins: int, size: int, scale: float, ratio: int, m
         return weights
     length = max(end - start, np.float32(1)) if mode == "legacy" else end - start
     step = length / np.float32(bins)
-    samples = ratio or max(int(np.ceil(step)), 0)
+    adaptive = max(np.floor(step), 1) if ratio == ROUND_DOWN else max(np.ceil(step), 0)
+    samples = ratio if ratio > 0 else int(adaptive)
     within = (np.arange(samples, dtype=np.float32) + 0.5) * step / np.float32(samples)
     for index in range(bins):
         positions = start + np.float32(index) * step + within

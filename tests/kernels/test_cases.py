@@ -1,17 +1,11 @@
 """Every shared case, on every instruction set and at several thread counts."""
 
-import re
-
 import numpy as np
 import pytest
-from support.cases import CASES, HOSTILE, assert_agrees
+from support.cases import CASES, HOSTILE, assert_agrees, assert_same_bits, is_exact
 
 from frcnn import kernels, reference
 from frcnn.agreement import disagreement
-
-
-def outputs(result):
-    return result if isinstance(result, tuple) else (result,)
 
 
 def on_every_target(call):
@@ -48,13 +42,11 @@ def test_hostile_values_agree_with_reference(name):
         assert_agrees(got, call)
 
 
-# These use fused multiply-add where the processor has it.
-SUMS = re.compile("roi_align|convolve")
-
-
-@pytest.mark.parametrize("name", [name for name in CASES | HOSTILE if not SUMS.search(name)])
-def test_same_bits_on_every_target(name):
-    first, *others = on_every_target((CASES | HOSTILE)[name]())
-    for other in others:
-        for a, b in zip(outputs(first), outputs(other)):
-            np.testing.assert_array_equal(a, b)
+@pytest.mark.parametrize("name", CASES | HOSTILE)
+def test_same_bits_at_any_thread_count_and_on_every_target(name, threads):
+    call = (CASES | HOSTILE)[name]()
+    threads(1)
+    expected = call.on(kernels)
+    threads(3)
+    for got in on_every_target(call) if is_exact(call) else [call.on(kernels)]:
+        assert_same_bits(got, expected)

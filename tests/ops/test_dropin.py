@@ -32,6 +32,7 @@ class Model(nn.Cell):
         self.nms = P.NMSWithMask(0.6).add_prim_attr("note", "hint")
         self.pool = P.ROIAlign(3, 4, 0.25)
         self.valid = P.CheckValid()
+        self.larger = Tensor([0, 0, 0, 21.3, 9.7], ms.float32)
 
     def construct(self, boxes, targets, scores, features, rois, metas):
         P = self.P
@@ -46,7 +47,9 @@ class Model(nn.Cell):
             P.bounding_box_decode(boxes, deltas, (96, 160), wh_ratio_clip=0.5),
             *self.nms(P.Concat(1)((boxes, scores))),
             self.pool(features, rois),
-            P.ROIAlign(2, 2, 0.25, -1, 0)(features, rois),
+            P.ROIAlign(2, 2, 0.25, 3, 0)(features, rois),
+            # Stock adaptive sampling gives NaN for a bin under one pixel, so these are larger.
+            P.ROIAlign(1, 2, 0.25, 0)(features, rois + self.larger),
             self.valid(boxes, metas),
             P.check_valid(boxes, metas),
         )
@@ -97,14 +100,18 @@ def test_signatures_are_stock(name):
     def parameters(module):
         value = getattr(module, name)
         found = inspect.signature(value.__init__ if inspect.isclass(value) else value).parameters
-        return [(p.name, p.default) for p in found.values() if p.kind == p.POSITIONAL_OR_KEYWORD]
+        return [
+            (p.name, p.default) for p in found.values() if p.name not in ("self", "args", "kwargs")
+        ]
 
     assert parameters(ops) == parameters(ms.ops)
 
 
 def test_every_other_name_is_stock():
     stock = vars(ms.ops.operations) | vars(ms.ops)
-    changed = {n for n, v in stock.items() if not n.startswith("__") and vars(ops)[n] is not v}
+    stock.pop("tensor_method", None)  # An internal module that MindSpore loads later, on first use.
+    public = {name: value for name, value in stock.items() if not name.startswith("__")}
+    changed = {name for name, value in public.items() if vars(ops)[name] is not value}
     assert changed == {*OURS, "operations"}
     assert ops.operations.IOU is ops.IOU
 
@@ -132,9 +139,8 @@ def test_random_choice_is_seeded_and_moves_on(mode):
     mask = np.random.default_rng(0).random((40, 50)) < 0.5
 
     def draws(*seeds):
-        choose = ops.RandomChoiceWithMask(16, *seeds)
-        model = Apply(lambda x: (choose(x), choose(x)))
-        samples = [to_arrays(sample) for _ in range(2) for sample in model(Tensor(mask))]
+        model = Apply(ops.RandomChoiceWithMask(16, *seeds))
+        samples = [to_arrays(model(Tensor(mask))) for _ in range(4)]
         assert all(mask[tuple(indices.T)].all() and valid.all() for indices, valid in samples)
         return [indices.tobytes() for indices, _ in samples]
 
@@ -145,7 +151,7 @@ def test_random_choice_is_seeded_and_moves_on(mode):
 
 def test_choice_with_mask_pads_like_stock(mode):
     mask = Tensor([[True, False, True], [False, False, True]])
-    indices, valid = to_arrays(Apply(lambda x: ops.choice_with_mask(x, 5))(mask))
+    indices, valid = to_arrays(Apply(ops.choice_with_mask)(mask, 5))
     assert valid.tolist() == [True, True, True, False, False]
     assert sorted(indices[:3].tolist()) == [[0, 0], [0, 2], [1, 2]]
     assert indices.dtype == np.int32 and not indices[3:].any()

@@ -26,9 +26,20 @@ def pooling_inputs(count):
     return to_tensors((*arrays, w.normal(rng, count, 6, 3, 4)))
 
 
-@pytest.mark.parametrize("end_mode", [0, 1])
-def test_roi_align_gradient_is_stock(mode, end_mode):
-    models = [Weighted(P.ROIAlign(3, 4, 0.25, 2, end_mode)) for P in (ops, ms.ops)]
+@pytest.mark.parametrize("preference", ["auto", "stock"])
+def test_end_mode_0_has_its_own_gradient(mode, preference):
+    """MindSpore's operator returns the gradient of end mode 1 here."""
+    features, rois, weights = pooling_inputs(20)
+    with backend.use(preference):
+        got = ms.grad(Weighted(ops.ROIAlign(3, 4, 0.25, 2, 0)))(features, rois, weights)
+    expected = reference.roi_align_backward(
+        *to_arrays((weights, rois)), features.shape, spatial_scale=0.25, mode="legacy"
+    )
+    np.testing.assert_allclose(got.asnumpy(), expected, atol=1e-4)
+
+
+def test_roi_align_gradient_is_stock(mode):
+    models = [Weighted(P.ROIAlign(3, 4, 0.25)) for P in (ops, ms.ops)]
     ours, stock = [to_arrays(ms.grad(model, (0, 1))(*pooling_inputs(20))) for model in models]
     assert disagreement(ours, stock) is None
 

@@ -12,7 +12,11 @@ def test_samples_differ_by_step_and_follow_the_seed(mode, case):
 
     def steps():
         seeds = ops.SeedStream(7)
-        step = Apply(lambda *inputs: stage(*inputs, seeds())[0])
+
+        def sample(*inputs):
+            return stage(*inputs, seeds())[0]
+
+        step = Apply(sample)
         return [step(*inputs).asnumpy().tobytes() for _ in range(3)]
 
     first = steps()

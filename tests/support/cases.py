@@ -44,6 +44,17 @@ def assert_agrees(got, call):
     assert problem is None, problem
 
 
+def is_exact(call):
+    """Whether every instruction set must give the same bits. Long sums may fuse multiply-adds."""
+    return "roi_align" not in call.op and "conv" not in call.op
+
+
+def assert_same_bits(got, expected):
+    pairs = zip(got, expected) if isinstance(expected, tuple) else [(got, expected)]
+    for a, b in pairs:
+        np.testing.assert_array_equal(a, b, strict=True)
+
+
 def spoil(rng, array, share=0.1):
     odd = rng.choice(np.array(ODD_VALUES, np.float32), array.shape)
     return np.where(rng.random(array.shape) < share, odd, array)
@@ -218,6 +229,7 @@ for op, build in (
 ):
     register(op, build, (4, 0), (0, 3), (1, 9), (3, 9), (16, 1), (17, 20), (40, 60))
     register(op, build, *product([5], [24], [1, (3, 11), 14], [0, 1, 3], MODES))
+    register(op, build, (5, 24, 3, -1), (5, 24, 3, -2, "inclusive"))
     register(op, build, (19, 12, 7, 2, "inclusive", "float16"), (2, 12, 4, 0, "legacy", "float16"))
     register(op, spoiled(build), *product([2, 18], [60], [3], [0, 2], MODES), into=HOSTILE)
 for op, build in (
