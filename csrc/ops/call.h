@@ -52,6 +52,8 @@ class Options {
  public:
   virtual void read(const char* name, double* values, int count) = 0;
   virtual int choose(const char* name, Words words) = 0;
+  // Whether the next option is one number, which read() would also accept for a pair.
+  virtual bool next_is_single() const { return false; }
 
  protected:
   ~Options() = default;

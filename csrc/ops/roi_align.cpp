@@ -19,6 +19,7 @@ void one_level(Call& call, RoiAlignArgs& x) {
 
 void pyramid(Call& call, RoiAlignArgs& x) {
   x.num_levels = int32_t(call.integer("the number of levels", 1, kMaxLevels));
+  if (call.options.next_is_single()) reject("spatial_scales must list one number for each level");
   double scales[kMaxLevels];
   call.numbers("spatial_scales", scales, x.num_levels, 1e-9, 1e9);
   for (int i = 0; i < x.num_levels; ++i) x.levels[i].scale = float(scales[i]);

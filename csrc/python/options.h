@@ -34,6 +34,10 @@ class PythonOptions final : public Options {
     if (record_) record_->insert(record_->end(), values, values + count);
   }
 
+  bool next_is_single() const override {
+    return next_ < options_.size() && length_of(PyTuple_GET_ITEM(options_.ptr(), next_)) < 0;
+  }
+
   int choose(const char* name, Words words) override {
     const py::handle option = next();
     for (size_t i = 0; i < words.size() && PyUnicode_Check(option.ptr()); ++i) {

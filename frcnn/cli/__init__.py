@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module, metadata
 
 COMMANDS = {
+    "check": "show the back ends, agreement with the references, and speed beside stock",
     "demo": "train, score and draw on generated pictures, with no download",
     "train": "train a detector on a COCO folder or MindRecord files",
     "eval": "score a checkpoint, or a results file, with pycocotools",

@@ -179,7 +179,7 @@ def test_options_may_be_lists_arrays_and_numpy_scalars():
         (
             lambda k: k.pyramid_roi_align([MAP] * 2, ROIS, 2, spatial_scales=1),
             ValueError,
-            "spatial_scales must be 2 numbers",
+            "spatial_scales must list one number for each level",
         ),
         (
             lambda k: k.assign_boxes(BOXES, BOXES, **{**RPN, "neg_iou": 0.9}),

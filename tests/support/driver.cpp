@@ -18,8 +18,8 @@ struct Argument {
   std::unique_ptr<char[]> data;  // Of the exact size, so that the sanitizer sees any overrun.
 };
 
-// A request is "op target inputs outputs", a line "type bytes rank dims..." for each tensor, and the
-// inputs' bytes. The answer is a line "ok" and the outputs' bytes, or a line with the error.
+// A request is "op target inputs outputs", a line "type bytes rank dims..." for each tensor, and
+// the inputs' bytes. The answer is a line "ok" and the outputs' bytes, or a line with the error.
 int main() {
   std::string op, target;
   size_t inputs, outputs;
@@ -44,7 +44,8 @@ int main() {
     try {
       if (target != frcnn::cpu_target()) frcnn::set_cpu_target(target);
       const auto entry = reinterpret_cast<Entry>(dlsym(RTLD_DEFAULT, ("frcnn_" + op).c_str()));
-      entry(int(data.size()), data.data(), ranks.data(), shapes.data(), types.data(), nullptr, nullptr);
+      entry(int(data.size()), data.data(), ranks.data(), shapes.data(), types.data(), nullptr,
+            nullptr);
       std::cout << "ok\n";
       for (size_t i = inputs; i < arguments.size(); ++i) {
         std::cout.write(arguments[i].data.get(), arguments[i].bytes);

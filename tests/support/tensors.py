@@ -3,14 +3,14 @@
 from contextlib import contextmanager
 
 import mindspore as ms
-import numpy as np
 from mindspore import nn
 
 from frcnn import ops
-from frcnn.kernels.convert import seed_words
+from frcnn.check.tensors import on_tensors, to_arrays, to_tensors
+
+__all__ = ["MODES", "Apply", "in_mode", "through_ops", "to_arrays", "to_tensors"]
 
 MODES = {"pynative": ms.PYNATIVE_MODE, "graph": ms.GRAPH_MODE}
-_SEED_POSITION = {"random_choice": 2, "rpn_targets": 4, "sample_rois": 4}
 
 
 @contextmanager
@@ -21,16 +21,6 @@ def in_mode(mode):
         yield
     finally:
         ms.set_context(mode=before)
-
-
-def to_tensors(value):
-    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
-        return tuple(map(to_tensors, value))
-    return ms.Tensor(value) if isinstance(value, np.ndarray) else value
-
-
-def to_arrays(value):
-    return tuple(map(to_arrays, value)) if isinstance(value, tuple | list) else value.asnumpy()
 
 
 class Apply(nn.Cell):
@@ -55,8 +45,5 @@ class _WithOptions(nn.Cell):
 
 def through_ops(call):
     """The call's result from `frcnn.ops`, as arrays, in the current mode."""
-    args = list(call.args)
-    if call.op in _SEED_POSITION:
-        args[_SEED_POSITION[call.op]] = seed_words(args[_SEED_POSITION[call.op]])
-    kwargs = {key: to_tensors(value) for key, value in call.kwargs.items()}
-    return to_arrays(_WithOptions(getattr(ops, call.op), tuple(map(to_tensors, args)), kwargs)())
+    call = on_tensors(call)
+    return to_arrays(_WithOptions(getattr(ops, call.op), call.args, call.kwargs)())

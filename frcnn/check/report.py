@@ -1,0 +1,111 @@
+"""Runs the trials and prints a report that can be pasted into a bug."""
+
+import platform
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+import mindspore as ms
+
+from frcnn import kernels, ops, reference
+from frcnn.agreement import disagreement
+from frcnn.check.tensors import on_tensors, to_arrays
+from frcnn.check.trials import trials
+from frcnn.custom_ops.ascend_build import NOTICE
+from frcnn.ops import backend
+from frcnn.workloads import Call
+
+_ROW = "{:<19}{:<23}{:<10}{:<7}{:>9}{:>11}{:>9}{:>9}"
+_SECONDS = 0.15  # Of timing, for each figure.
+
+
+def _through_mindspore(call: Call) -> Callable[[], Any]:
+    if call.op != "roi_align_backward":
+        return partial(on_tensors(call).on, ops)
+    grad, rois, shape = on_tensors(call).args
+
+    def pool(features: ms.Tensor) -> ms.Tensor:
+        return ops.roi_align(features, rois, grad.shape[2:], **call.kwargs)
+
+    return partial(ms.grad(pool, sens_param=True), ms.ops.zeros(shape), grad)
+
+
+def _wait(result: Any) -> None:
+    if backend.device() == "CPU":
+        to_arrays(result)  # No copy is made.
+    else:
+        ms.runtime.synchronize()
+
+
+def _milliseconds(function: Callable[[], Any], wait: Callable[[Any], None] = _wait) -> float:
+    """The quickest of at least two runs, so that first-call costs do not count."""
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < _SECONDS:
+        start = time.perf_counter()
+        wait(function())
+        times.append(time.perf_counter() - start)
+    return 1000 * min(times)
+
+
+def _problems(call: Call) -> list[str]:
+    """Where the op differs from its reference: on any instruction set, or through MindSpore."""
+    expected, found, before = call.on(reference), {}, kernels.cpu_target()
+    for target in kernels.cpu_targets():
+        kernels.set_cpu_target(target)
+        found[target] = disagreement(call.on(kernels), expected)
+    kernels.set_cpu_target(before)
+    found["MindSpore"] = disagreement(to_arrays(_through_mindspore(call)()), expected)
+    return [f"{call.op} ({where}): {text}" for where, text in found.items() if text]
+
+
+def _row(size: str, call: Call, implementation: str, right: bool) -> str:
+    arrays = _milliseconds(partial(call.on, kernels), lambda _: None)
+    ours = _milliseconds(_through_mindspore(call))
+    try:
+        with backend.use("stock"):
+            stock = _milliseconds(_through_mindspore(call))
+        beside = f"{stock:.2f}", f"{stock / ours:.1f}×"
+    except (RuntimeError, TypeError, ValueError):  # Some devices lack a stock operator.
+        beside = "fails", ""
+    verdict = "yes" if right else "NO"
+    return _ROW.format(
+        call.op, size, implementation, verdict, f"{arrays:.3f}", f"{ours:.3f}", *beside
+    )
+
+
+def print_report() -> bool:
+    """True if every op agrees with its reference."""
+    versions = [f"{name} {metadata.version(name)}" for name in ("frcnn", "numpy")]
+    print(*versions, f"MindSpore {ms.__version__}", f"Python {platform.python_version()}", sep=", ")
+    targets = ", ".join(kernels.cpu_targets())
+    print(
+        f"CPU: {platform.machine()}, {kernels.cpu_target()} (of {targets}), {kernels.num_threads()} threads"
+    )
+    print(f"Ascend: {NOTICE}")
+    print(f"MindSpore's device: {backend.device()}\n")
+
+    print(
+        _ROW.format("op", "size", "back end", "right", "arrays", "MindSpore", "stock", "speed-up")
+    )
+    problems: list[str] = []
+    reasons: dict[backend.Choice, list[str]] = {}
+    for size, call in trials():
+        choice = backend.choose(call.op.removesuffix("_backward"))
+        reasons.setdefault(choice, []).append(call.op)
+        try:
+            found = _problems(call)
+            print(_row(size, call, choice.implementation, not found), flush=True)
+        except RuntimeError as error:
+            found = [f"{call.op} failed: {error}"]
+            print(_ROW.format(call.op, size, choice.implementation, "NO", "", "", "", ""))
+        problems += found
+
+    print("\nTimes are milliseconds. Arrays run on the CPU, and the last three columns in PyNative")
+    print("mode, where the backward includes its forward. Stock is MindSpore's own operators.")
+    for choice, names in reasons.items():
+        which = "all ops" if len(reasons) == 1 else ", ".join(names)
+        print(f"{choice.implementation} ({which}): {choice.reason}")
+    print(*problems or ["Every op agrees with its NumPy reference."], sep="\n")
+    return not problems
