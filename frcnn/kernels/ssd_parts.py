@@ -58,7 +58,8 @@ def match_composite(first: ArrayLike, *others: ArrayLike) -> Array:
 
 def sample_naive(matches: ArrayLike) -> Array:
     """Every matched anchor as a positive, and every other as a negative."""
-    return np.where(convert("matches", matches, np.dtype(np.int32)) >= 0, *np.int32([1, -1]))
+    matched = convert("matches", matches, np.dtype(np.int32)) >= 0
+    return np.where(matched, np.int32(1), np.int32(-1))
 
 
 def sample_hard_negatives(

@@ -1,5 +1,6 @@
 """SSD's training targets on tensors, as a function and as a cell. Neither has a gradient."""
 
+import os
 from typing import Any
 
 from mindspore import Tensor, nn
@@ -7,6 +8,8 @@ from mindspore import Tensor, nn
 from frcnn import kernels
 from frcnn.kernels.convert import Four
 from frcnn.ops.dispatch import frozen, run
+
+_IMPORTED_BY = os.getpid()
 
 
 def ssd_targets(
@@ -30,8 +33,8 @@ def ssd_targets(
 class SSDTargetGenerator(nn.Cell):
     """`ssd_targets` with its options fixed.
 
-    Called on arrays alone, it gives arrays and leaves MindSpore's runtime out. That is the form for
-    a data worker, where there are no predictions yet: pass `negative_mining_ratio=-1` and None.
+    It also takes arrays, and gives arrays if no input is a tensor. In a data worker there are no
+    predictions yet: pass `negative_mining_ratio=-1`, and None for them.
     """
 
     def __init__(
@@ -53,6 +56,9 @@ class SSDTargetGenerator(nn.Cell):
         inputs = (anchors, cls_preds, gt_boxes, gt_ids)
         if not any(isinstance(x, Tensor) for x in inputs):
             return kernels.ssd_targets(*inputs, **self.options)
+        if os.getpid() != _IMPORTED_BY:  # In a forked worker, any MindSpore operator would hang.
+            arrays: list[Any] = [x.asnumpy() if isinstance(x, Tensor) else x for x in inputs]
+            return tuple(map(Tensor.from_numpy, kernels.ssd_targets(*arrays, **self.options)))
         return super().__call__(
             *[x if x is None or isinstance(x, Tensor) else Tensor(x) for x in inputs]
         )

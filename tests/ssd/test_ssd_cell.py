@@ -72,14 +72,15 @@ def test_bad_tensors_are_named(preference):
 
 
 @pytest.mark.parametrize("processes", [False, True])
-def test_in_a_data_worker(processes):
+@pytest.mark.parametrize("kind", [np.asarray, ms.Tensor], ids=["arrays", "tensors"])
+def test_in_a_data_worker(processes, kind):
     anchors, _, boxes, ids = CASES["ssd_targets-3-8732-9"]().args
     generate = ops.SSDTargetGenerator(negative_mining_ratio=-1)
     expected = to_arrays(generate(*map(to_tensors, (anchors, None, boxes, ids))))
 
     def encode(own_boxes, own_ids):
-        targets = generate(anchors, None, own_boxes[None], own_ids[None])
-        return (*(x[0] for x in targets), np.array(os.getpid()))
+        targets = generate(kind(anchors), None, kind(own_boxes[None]), kind(own_ids[None]))
+        return (*(np.asarray(x)[0] for x in targets), np.array(os.getpid()))
 
     rows = dataset.NumpySlicesDataset((boxes, ids), ["boxes", "ids"], shuffle=False).map(
         encode,
