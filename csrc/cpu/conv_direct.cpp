@@ -7,9 +7,9 @@
 namespace frcnn::cpu {
 namespace {
 
-constexpr int64_t kMaxDepth = 384;
-constexpr int64_t kBlockFloats = kMaxDepth * 256;  // of weights, which stay in the L2 cache
-constexpr int64_t kMaxRows = 1020;                 // that share one packing of the weights
+constexpr int64_t kMaxDepth = 1024;
+constexpr int64_t kBlockFloats = 128 << 10;  // of weights, which stay in the L2 cache
+constexpr int64_t kMaxRows = 1020;           // that share one packing of the weights
 constexpr int64_t kMinRows = 96;
 
 // The size of the equal parts of at most `limit` that `total` splits into, in whole units.
@@ -25,75 +25,82 @@ Range part(int64_t index, int64_t size, int64_t total) {
   return {index * size, std::min(size, total - index * size)};
 }
 
-void convolve_block(const Windows& x, const Filter& filter, const Results& results, bool paired,
-                    Range rows, Range columns, int64_t block_depth) {
-  constexpr int64_t kRow = kMaxDepth + 2 * kLine;
+// How a product is cut up and done.
+struct Method {
+  int64_t depth;
+  bool paired, stream;
+};
+
+// A window, and where its block of columns goes.
+struct Row {
+  Position at;
+  const float* found;
+  float* out;
+  const float* addend;
+};
+
+void convolve_block(const Windows& x, const Filter& filter, const Results& results, Method method,
+                    Range range, Range columns) {
+  constexpr int64_t kRow = kMaxDepth + kLine;
   alignas(64) float copies[kStrip][kRow], pairs[kStrip][kRow];
-  Buffer<float> packed(block_depth * round_up(columns.count, kPanel));
-  Buffer<Position> positions(rows.count);
-  Buffer<const float*> found(rows.count);
-  for (int64_t r = 0; r < rows.count; ++r) positions[r] = x.position(rows.first + r);
+  const Buffer<float> packed(method.depth * round_up(columns.count, kPanel));
+  const Buffer<Row> rows(range.count);
+  for (int64_t r = 0; r < range.count; ++r) {
+    const Position at = x.position(range.first + r);
+    rows[r] = {at, nullptr, results.out(at) + columns.first, results.addend(at)};
+    if (results.residual) rows[r].addend += columns.first;
+  }
 
   int64_t done = 0;
   do {
-    const int64_t depth = std::min(block_depth, x.depth() - done);
-    const bool first = done == 0, last = done + depth == x.depth();
-    filter.pack(done, depth, columns.first, columns.count, packed.data());
-    for (int64_t j = 0; paired && j < columns.count; j += kPanel) {
-      pair_rows(packed.data() + j * depth, kPanel, depth, std::min(kPanel, columns.count - j));
+    const int64_t depth = std::min(method.depth, x.depth() - done);
+    filter.pack(done, depth, columns.first, columns.count, packed);
+    for (int64_t j = 0; method.paired && j < columns.count; j += kPanel) {
+      pair_rows(packed + j * depth, kPanel, depth, std::min(kPanel, columns.count - j));
     }
-    for (int64_t r = 0; r < rows.count; ++r) {
-      found[r] = depth ? x.find(positions[r], done, depth) : nullptr;
+    for (int64_t r = 0; depth && r < range.count; ++r) {
+      rows[r].found = x.find(rows[r].at, done, depth);
+      if (done) rows[r].addend = rows[r].out;
     }
-    for (int64_t r = 0; r < rows.count; r += kStrip) {
+    for (int64_t first = 0; first < range.count; first += kStrip) {
       Strip strip;
       Target target;
-      target.bias = first && results.bias ? results.bias + columns.first : nullptr;
-      target.relu = last && results.relu;
-      for (int i = 0; i < kStrip; ++i) {
-        if (r + i >= rows.count) {
+      target.bias = !done && results.bias ? results.bias + columns.first : nullptr;
+      target.relu = results.relu && done + depth == x.depth();
+      target.stream = method.stream;
+      Upcoming upcoming;
+      for (int64_t i = 0, r = first; i < kStrip; ++i, ++r) {
+        if (r >= range.count) {
           strip.row[i] = strip.row[0];
           continue;
         }
-        const Position at = positions[r + i];
-        strip.row[i] = found[r + i] ? found[r + i] : copies[i];
-        if (!found[r + i] && depth) x.copy(at, done, depth, copies[i]);
-        if (paired) {
+        const Row& row = rows[r];
+        target.out[i] = row.out, target.addend[i] = row.addend;
+        strip.row[i] = row.found ? row.found : copies[i];
+        if (!row.found && depth) x.copy(row.at, done, depth, copies[i]);
+        if (method.paired) {
           pair_elements(strip.row[i], depth, pairs[i]);
           strip.row[i] = pairs[i];
         }
-        target.out[i] = results.out(at) + columns.first;
-        if (!first) {
-          target.addend[i] = target.out[i];
-        } else if (results.residual) {
-          target.addend[i] = results.addend(at) + columns.first;
-        }
+        if (r + kStrip >= range.count) continue;
+        const Row& next = rows[r + kStrip];
+        if (next.found) upcoming.add(next.found, depth);
+        if (next.addend) upcoming.add(next.addend, columns.count);
+        if (!done && !method.stream) upcoming.add(next.out, columns.count);
       }
-      Upcoming upcoming;
-      const int64_t next = r + 2 * kStrip;
-      if (next + kStrip <= rows.count && found[next] &&
-          found[next + kStrip - 1] == found[next] + (kStrip - 1) * depth) {
-        upcoming = {found[next], kStrip * depth};
-      } else {
-        for (int64_t n = r + kStrip; n < std::min(next, rows.count); ++n) {
-          for (int64_t k = 0; found[n] && k < depth; k += kLine)
-            __builtin_prefetch(found[n] + k, 0, 2);
-        }
-      }
-      multiply(strip, {packed.data(), depth * kPanel}, paired ? ceil_div(depth, 2) : depth,
-               columns.count, target, upcoming, paired);
+      multiply(strip, {packed, depth * kPanel}, method.paired ? ceil_div(depth, 2) : depth,
+               columns.count, target, upcoming, method.paired);
     }
     done += depth;
   } while (done < x.depth());
+  if (method.stream) finish_streaming();
 }
 
 // One block of the weights' gradient, summed over some of the windows.
 void weight_gradient_block(const Windows& x, const Windows& grad, bool paired, Range windows,
                            Range rows, Range columns, float* out) {
-  constexpr int64_t kDepth = 192;
-  // An odd number of lines between rows spreads a column over all the cache's sets.
-  const int64_t left_step = round_up(rows.count, 2 * kLine) + kLine;
-  const int64_t right_step = round_up(columns.count, 2 * kLine) + kLine;
+  constexpr int64_t kDepth = 128;
+  const int64_t left_step = odd_lines(rows.count), right_step = odd_lines(columns.count);
   Buffer<float> left(kDepth * left_step), right(kDepth * right_step);
   out += rows.first * grad.channels + columns.first;
   for (int64_t done = 0; done < windows.count; done += kDepth) {
@@ -108,8 +115,19 @@ void weight_gradient_block(const Windows& x, const Windows& grad, bool paired, R
       pair_rows(right.data(), right_step, depth, columns.count);
       depth = ceil_div(depth, 2);
     }
-    multiply_transposed(left.data(), left_step, right.data(), right_step, depth, rows.count,
-                        columns.count, out, grad.channels, done > 0, {}, paired);
+    const auto next_windows = [&](Upcoming& upcoming, int64_t part, int64_t parts) {
+      const int64_t next = done + kDepth,
+                    end = std::min(windows.count, next + kDepth * (part + 1) / parts);
+      for (int64_t k = next + kDepth * part / parts; k < end; ++k) {
+        const Position at = x.position(windows.first + k);
+        if (const float* found = x.find(at, rows.first, rows.count))
+          upcoming.add(found, rows.count);
+        upcoming.add(grad.cell(at.item, at.y, at.x) + columns.first, columns.count);
+      }
+    };
+    multiply_matrices({left.data(), 1, left_step}, {right.data(), kPanel, right_step},
+                      {rows.count, depth, columns.count}, {out, grad.channels, done > 0}, paired,
+                      next_windows);
   }
 }
 
@@ -118,7 +136,12 @@ void weight_gradient_block(const Windows& x, const Windows& grad, bool paired, R
 void convolve_direct(const Windows& x, const Filter& filter, const Results& results, bool paired) {
   const int64_t rows = x.rows(), columns = filter.columns();
   if (rows == 0 || columns == 0) return;
-  const int64_t depth = std::max(kLine, even_part(x.depth(), kMaxDepth, kLine));
+  // Where a line of the window is long, a block is part of one line, and is read in place.
+  const int64_t line = x.x.size * x.channels;
+  const int64_t depth =
+      std::max(kLine, even_part(line >= 256 ? line : x.depth(), kMaxDepth, kLine));
+  const bool stream = depth >= x.depth() && rows * columns * 4 >= kStreamBytes &&
+                      columns % kLine == 0 && uintptr_t(results.data) % 64 == 0;
   int64_t width = even_part(columns, kBlockFloats / depth / kPanel * kPanel, kPanel);
   int64_t height = even_part(rows, kMaxRows, kStrip);
   // Split further until the threads can share the blocks evenly.
@@ -135,15 +158,15 @@ void convolve_direct(const Windows& x, const Filter& filter, const Results& resu
   }
   const int64_t across = ceil_div(columns, width);
   parallel_for(ceil_div(rows, height) * across, work, [&](int64_t task) {
-    convolve_block(x, filter, results, paired, part(task / across, height, rows),
-                   part(task % across, width, columns), depth);
+    convolve_block(x, filter, results, {depth, paired, stream}, part(task / across, height, rows),
+                   part(task % across, width, columns));
   });
 }
 
 void weight_gradient_direct(const Windows& x, const Windows& grad, float* out, bool paired) {
   const int64_t rows = x.depth(), columns = grad.channels, size = rows * columns;
   if (x.rows() == 0 || size == 0) return void(std::fill_n(out, size, 0.0f));
-  const int64_t height = even_part(rows, 288, kStrip), width = even_part(columns, 256, kPanel);
+  const int64_t height = even_part(rows, 288, kStrip), width = even_part(columns, 512, kPanel);
   const int64_t across = ceil_div(columns, width), blocks = ceil_div(rows, height) * across;
   // Few blocks would leave threads idle, so slices of the windows get sums of their own.
   const int64_t length = even_part(x.rows(), std::max<int64_t>(768, x.rows() * blocks / 32), 1);

@@ -23,20 +23,25 @@ const float* Windows::find(Position at, int64_t first, int64_t count) const {
 void Windows::copy(Position at, int64_t first, int64_t count, float* out) const {
   // Each line of a window is one run of the map, with padding at either end.
   const int64_t run = x.size * channels, left = (at.x * x.stride - x.padding) * channels;
-  const int64_t line = first < run ? 0 : first / run;
-  int64_t row = at.y * y.stride - y.padding + line;
-  for (int64_t skip = first - line * run; count > 0; skip = 0, ++row) {
+  const int64_t line = first < run ? 0 : first / run, width = x.extent * channels;
+  int64_t row = at.y * y.stride - y.padding + line, skip = first - line * run;
+  const bool inside = row >= 0 && row - line + y.size <= y.extent && left >= 0 &&
+                      left + run + kLanes <= width;  // with room to read whole vectors
+  for (const float* in = inside ? cell(at.item, row, 0) + left : nullptr; inside; in += width) {
+    const int64_t length = std::min(count, run - skip);
+    for (int64_t k = 0; k < length; k += kLanes) store(out + k, load(in + skip + k));
+    if (count == length) return;
+    out += length, count -= length, skip = 0;
+  }
+  for (; count > 0; skip = 0, ++row) {
     const int64_t length = std::min(count, run - skip), start = left + skip;
     const float* in = cell(at.item, row, 0);
     const int64_t begin = in ? std::clamp<int64_t>(-start, 0, length) : length;
-    const int64_t end = std::clamp(x.extent * channels - start, begin, length);
+    const int64_t end = std::clamp(width - start, begin, length);
     for (int64_t k = 0; k < begin; k += kLanes) store(out + k, V{});
-    for (int64_t k = begin; k < end; k += kLanes) {
-      store(out + k, load(in + (start + k), end - k));
-    }
+    for (int64_t k = begin; k < end; k += kLanes) store(out + k, load(in + (start + k), end - k));
     for (int64_t k = end; k < length; k += kLanes) store(out + k, V{});
-    out += length;
-    count -= length;
+    out += length, count -= length;
   }
 }
 

@@ -1,208 +1,277 @@
-// 3×3 convolution with a quarter of the multiplications. The map is cut into tiles of 4×4 outputs.
-// Transformed, a tile is 36 points, and the layer is one matrix product at each point.
-#include <algorithm>
-
+// 3×3 convolution with a quarter or a fifth of the multiplications. The map is cut into tiles of
+// 4×4 or 6×6 outputs. Transformed, a tile is 36 or 64 points, and the layer is one matrix product
+// at each point.
 #include "cpu/conv_operands.h"
 #include "cpu/winograd.h"
 
 namespace frcnn::cpu {
 namespace {
 
-using namespace winograd;
+using winograd::transform;
+using Small = winograd::F<4>;
+using Large = winograd::F<6>;
 
-// Up to here, the transformed weights would cost more to store than to use, and never leave the
-// cache. Above it, the transformed tiles go through the cache in blocks.
+// With few tiles the transformed weights cost more to store than to use, so they never leave the
+// cache. With more, it is the transformed tiles that go through the cache in blocks.
 constexpr int64_t kFewTiles = 96;
-constexpr int64_t kBlockTiles = 48, kGradientTiles = 256;
-constexpr int64_t kWeightRows = 64;  // input channels transformed at a time
+constexpr int64_t kBlockTiles = 48, kGradientTiles = 144;
+constexpr int64_t kWeightRows = 64;  // Input channels that are transformed at a time.
 
-// One matrix for each point. The spare line keeps the 36 streams in different cache sets.
+// One matrix for each point.
 struct Points {
   float* data;
   int64_t row_step, step;
 
-  static int64_t step_for(int64_t floats) { return round_up(floats, 2 * kLine) + kLine; }
   float* at(int64_t point, int64_t row = 0) const { return data + point * step + row * row_step; }
-  Points from(int64_t point, int64_t row = 0) const { return {at(point, row), row_step, step}; }
+  Points from(int64_t row) const { return {at(0, row), row_step, step}; }
 };
 
 struct PointBuffer {
-  PointBuffer(int64_t rows, int64_t row_step, int64_t count = kPoints)
-      : memory(count * Points::step_for(rows * row_step)),
-        points{memory.data(), row_step, Points::step_for(rows * row_step)} {}
+  PointBuffer(int64_t count, int64_t rows, int64_t row_step)
+      : memory(count * odd_lines(rows * row_step)),
+        points{memory.data(), row_step, odd_lines(rows * row_step)} {}
   Buffer<float> memory;
   Points points;
 };
 
-struct Tiles {
-  Tiles(const Windows& x, int64_t outputs)
-      : down(ceil_div(x.y.extent, kTile)),
-        across(ceil_div(x.x.extent, kTile)),
-        count(x.batch * down * across),
-        work(product_work(double(count + 16) * kPoints * (x.channels + 16) * (outputs + 16))) {}
-  Position corner(int64_t tile) const {
-    return {tile / across / down, tile / across % down * kTile, tile % across * kTile};
+template <class F>
+class Tiling {
+ public:
+  Tiling(const Windows& x, int64_t outputs)
+      : x_(x),
+        inputs_(x.channels),
+        outputs_(outputs),
+        down_(ceil_div(x.y.extent, kTile)),
+        across_(ceil_div(x.x.extent, kTile)),
+        count_(x.batch * down_ * across_),
+        work_(product_work(double(count_ + 16) * kPoints * (inputs_ + 16) * (outputs + 16))),
+        zeros_(std::max(inputs_, outputs)) {
+    std::fill_n(zeros_.data(), std::max(inputs_, outputs), 0.0f);
   }
-  int64_t down, across, count;
-  double work;  // of the whole layer, which decides the threads for each of its steps
-};
 
-// Transforms the cells of a map from `at` on into the first row of `out`.
-template <class Transform>
-void transform_cells(const Windows& map, Position at, const float* zeros, Points out) {
-  constexpr int kFrom = Transform::kFrom, kMargin = (kFrom - kTile) / 2;
-  const float* cells[kFrom][kFrom];
-  for (int y = 0; y < kFrom; ++y) {
-    for (int x = 0; x < kFrom; ++x) {
-      const float* cell = map.cell(at.item, at.y + y - kMargin, at.x + x - kMargin);
-      cells[y][x] = cell ? cell : zeros;
-    }
-  }
-  const int64_t channels = map.channels, ahead = kTile * channels;
-  for (int64_t c = 0; c < channels; c += kLanes) {
-    transform<Transform>(
-        [&](int y, int x) {
-          if (x >= kFrom - kTile) prefetch(cells[y][x], c + ahead);
-          return load(cells[y][x] + c);
-        },
-        [&](int y, int x, V value) { store(out.at(y * kSpan + x) + c, value); });
-  }
-}
+  int64_t count() const { return count_; }
 
-// Turns the first row of `in` into `width` channels of a tile's results.
-void finish_tile(Points in, const Windows& map, Position at, const Results& results, int64_t first,
-                 int64_t width) {
-  float* outs[kTile][kTile] = {};
-  const float* addends[kTile][kTile] = {};
-  for (int y = 0; y < kTile && at.y + y < map.y.extent; ++y) {
-    for (int x = 0; x < kTile && at.x + x < map.x.extent; ++x) {
-      outs[y][x] = results.out({at.item, at.y + y, at.x + x});
-      addends[y][x] = results.addend({at.item, at.y + y, at.x + x});
-    }
+  void convolve_few(const Filter& filter, const Results& results) const {
+    const PointBuffer in(kPoints, count_, odd_lines(inputs_));
+    parallel_for(count_, work_, [&](int64_t t) { transform_input(t, in.points.from(t)); });
+    parallel_ranges(outputs_, kPanel, work_, [&](int64_t first, int64_t end) {
+      const PointBuffer weights(kPoints, kWeightRows, kPanel), sums(kPoints, count_, kPanel);
+      for (int64_t k = 0; k < inputs_; k += kWeightRows) {
+        transform_weights(filter, k, first, weights.points);
+        for (int p = 0; p < kPoints; ++p) {
+          multiply_matrices({in.points.at(p) + k, in.points.row_step, 1}, {weights.points.at(p), 0},
+                            {count_, std::min(kWeightRows, inputs_ - k), end - first},
+                            {sums.points.at(p), kPanel, k > 0});
+        }
+      }
+      for (int64_t t = 0; t < count_; ++t) {
+        finish_tile(t, sums.points.from(t), results, first, end - first);
+      }
+    });
   }
-  const bool rectify = results.relu;
-  const int64_t ahead = kTile * results.x_step;
-  for (int64_t c = 0; c < width; c += kLanes) {
-    const V bias = results.bias ? load(results.bias + first + c) : V{};
-    transform<Output>([&](int y, int x) { return load(in.at(y * kSpan + x) + c); },
-                      [&](int y, int x, V value) {
-                        if (!outs[y][x]) return;
-                        prefetch(outs[y][x], first + c + ahead);
-                        value += bias;
-                        if (addends[y][x]) value += load(addends[y][x] + first + c);
-                        store(outs[y][x] + first + c, rectify ? relu(value) : value);
-                      });
-  }
-}
 
-// Transforms up to kWeightRows input channels of one panel of the filter.
-void transform_weights(const Filter& filter, int64_t channels, int64_t first_row, int64_t rows,
-                       int64_t first_column, int64_t width, Points out) {
-  constexpr int64_t kTap = kWeightRows * kPanel + kLine;
-  Buffer<float> taps(9 * kTap);
-  float* in = taps.data();
-  for (int tap = 0; tap < 9; ++tap) {
-    filter.pack(tap * channels + first_row, rows, first_column, width, in + tap * kTap);
-  }
-  for (int64_t k = 0; k < rows; ++k) {
-    for (int64_t j = k * kPanel; j < k * kPanel + width; j += kLanes) {
-      transform<Weight>([&](int y, int x) { return load(in + (y * 3 + x) * kTap + j); },
-                        [&](int y, int x, V value) { store(out.at(y * kSpan + x) + j, value); });
-    }
-  }
-}
+  void convolve_many(const Filter& filter, const Results& results) const {
+    const int64_t panels = ceil_div(outputs_, kPanel);
+    const PointBuffer weights(kPoints, panels * inputs_, kPanel);
+    parallel_for(panels * ceil_div(inputs_, kWeightRows), work_, [&](int64_t task) {
+      const int64_t panel = task % panels, k = task / panels * kWeightRows;
+      transform_weights(filter, k, panel * kPanel, weights.points.from(panel * inputs_ + k));
+    });
 
-// Turns rows of `in` into the same rows of each tap of the weights' gradient.
-void finish_weights(Points in, int64_t rows, int64_t width, float* out, int64_t row_step,
-                    int64_t tap_step) {
-  for (int64_t k = 0; k < rows; ++k, out += row_step) {
-    for (int64_t j = 0; j < width; j += kLanes) {
-      transform<WeightGradient>(
-          [&](int y, int x) { return load(in.at(y * kSpan + x, k) + j); },
-          [&](int y, int x, V value) { store(out + (y * 3 + x) * tap_step + j, value); });
-    }
-  }
-}
-
-// The product at one point, for `count` tiles.
-void multiply_tiles(const float* in, int64_t in_step, int64_t count, const Panels& weights,
-                    int64_t depth, int64_t columns, float* out, int64_t out_step, bool add,
-                    Upcoming upcoming = {}) {
-  const int64_t strips = ceil_div(count, kStrip);
-  for (int64_t s = 0; s < strips; ++s) {
-    Strip strip;
-    Target target;
-    for (int64_t i = 0, row = s * kStrip; i < kStrip; ++i, ++row) {
-      strip.row[i] = in + std::min(row, count - 1) * in_step;
-      if (row < count) target.out[i] = out + row * out_step;
-      if (add) target.addend[i] = target.out[i];
-    }
-    multiply(strip, weights, depth, columns, target, upcoming.part(s, strips));
-  }
-}
-
-void convolve_few_tiles(const Windows& x, const Filter& filter, const Results& results,
-                        const Tiles& tiles, const float* zeros) {
-  const int64_t inputs = x.channels, outputs = filter.columns();
-  const PointBuffer in(tiles.count, inputs + kLine);
-  parallel_for(tiles.count, tiles.work, [&](int64_t t) {
-    transform_cells<Input>(x, tiles.corner(t), zeros, in.points.from(0, t));
-  });
-  parallel_for(ceil_div(outputs, kPanel), tiles.work, [&](int64_t panel) {
-    const int64_t first = panel * kPanel, width = std::min(kPanel, outputs - first);
-    const PointBuffer weights(kWeightRows, kPanel), sums(tiles.count, kPanel);
-    for (int64_t k = 0; k < inputs; k += kWeightRows) {
-      const int64_t depth = std::min(kWeightRows, inputs - k);
-      transform_weights(filter, inputs, k, depth, first, width, weights.points);
+    const int64_t blocks = round_up(ceil_div(count_, kBlockTiles), threads_for(work_));
+    const int64_t size = round_up(ceil_div(count_, blocks), kStrip);
+    parallel_ranges(count_, size, work_, [&](int64_t first, int64_t end) {
+      // Each point's product overwrites the previous point's input, which is still in the cache.
+      const PointBuffer buffer(kPoints + 1, size, std::max(inputs_, outputs_));
+      const Points in{buffer.points.at(1), inputs_, buffer.points.step};
+      const Points out{buffer.points.at(0), outputs_, buffer.points.step};
+      for (int64_t t = first; t < end; ++t) transform_input(t, in.from(t - first));
       for (int p = 0; p < kPoints; ++p) {
-        multiply_tiles(in.points.at(p) + k, in.points.row_step, tiles.count,
-                       {weights.points.at(p), 0}, depth, width, sums.points.at(p), kPanel, k > 0);
+        const auto next_weights = [&](Upcoming& upcoming, int64_t part, int64_t parts) {
+          const int64_t share = panels * inputs_ * kPanel / parts;
+          upcoming.add(weights.points.at((p + 1) % kPoints) + part * share, share);
+        };
+        multiply_matrices({in.at(p), inputs_, 1}, {weights.points.at(p), inputs_ * kPanel},
+                          {end - first, inputs_, outputs_}, {out.at(p), outputs_, false}, false,
+                          next_weights);
+      }
+      for (int64_t t = first; t < end; ++t)
+        finish_tile(t, out.from(t - first), results, 0, outputs_);
+    });
+  }
+
+  void weight_gradient_few(const Windows& grad, float* out) const {
+    constexpr int64_t kRows = 4 * kStrip;
+    const Factors factors(*this, count_);
+    transform_factors(grad, 0, count_, factors);
+    const int64_t down = ceil_div(inputs_, kRows);
+    parallel_for(down * ceil_div(outputs_, kPanel), work_, [&](int64_t task) {
+      const int64_t k = task % down * kRows, j = task / down * kPanel;
+      const int64_t rows = std::min(kRows, inputs_ - k), width = std::min(kPanel, outputs_ - j);
+      const PointBuffer sums(kPoints, kRows, kPanel);
+      for (int p = 0; p < kPoints; ++p) {
+        multiply_matrices(factors.left(p, k), factors.right(p, j), {rows, count_, width},
+                          {sums.points.at(p), kPanel, false});
+      }
+      finish_weights(sums.points, rows, width, out + k * outputs_ + j);
+    });
+  }
+
+  void weight_gradient_many(const Windows& grad, float* out) const {
+    const int64_t size = ceil_div(count_, ceil_div(count_, kGradientTiles));
+    const Factors factors(*this, size);
+    const PointBuffer sums(kPoints, inputs_, outputs_);
+    for (int64_t first = 0; first < count_; first += size) {
+      const int64_t count = std::min(size, count_ - first);
+      transform_factors(grad, first, count, factors);
+      const int64_t run = std::max(1, kPoints / (4 * threads_for(work_)));
+      parallel_ranges(kPoints, run, work_, [&](int64_t begin, int64_t end) {
+        for (int64_t p = begin; p < end; ++p) {
+          const auto next_factors = [&](Upcoming& upcoming, int64_t part, int64_t parts) {
+            for (const Points& points : {factors.x.points, factors.grad.points}) {
+              const int64_t share = count * points.row_step / parts;
+              if (p + 1 < end) upcoming.add(points.at(p + 1) + part * share, share);
+            }
+          };
+          multiply_matrices(factors.left(p, 0), factors.right(p, 0), {inputs_, count, outputs_},
+                            {sums.points.at(p), outputs_, first > 0}, false, next_factors);
+        }
+      });
+    }
+    parallel_ranges(inputs_, kLine, work_, [&](int64_t first, int64_t end) {
+      finish_weights(sums.points.from(first), end - first, outputs_, out + first * outputs_);
+    });
+  }
+
+ private:
+  static constexpr int kTile = F::kTile, kSpan = F::kSpan, kPoints = F::kPoints;
+
+  // Transformed tiles of the input and of the output's gradient. Their product sums over tiles.
+  struct Factors {
+    Factors(const Tiling& tiling, int64_t count)
+        : x(kPoints, count, odd_lines(tiling.inputs_)),
+          grad(kPoints, count, odd_lines(tiling.outputs_)) {}
+    Matrix left(int64_t p, int64_t k) const { return {x.points.at(p) + k, 1, x.points.row_step}; }
+    Panels right(int64_t p, int64_t j) const {
+      return {grad.points.at(p) + j, kPanel, grad.points.row_step};
+    }
+    PointBuffer x, grad;
+  };
+
+  Position corner(int64_t tile) const {
+    return {tile / across_ / down_, tile / across_ % down_ * kTile, tile % across_ * kTile};
+  }
+
+  // Transforms a tile of a map, with any margin that the transform takes, into a row of `out`.
+  template <class Transform>
+  void transform_cells(const Windows& map, int64_t tile, Points out) const {
+    constexpr int kFrom = Transform::kFrom, kMargin = (kFrom - kTile) / 2;
+    const Position at = corner(tile);
+    const float* cells[kFrom][kFrom];
+    for (int i = 0; i < kFrom * kFrom; ++i) {
+      const float* cell = map.cell(at.item, at.y + i / kFrom - kMargin, at.x + i % kFrom - kMargin);
+      cells[i / kFrom][i % kFrom] = cell ? cell : zeros_.data();
+    }
+    const int64_t channels = map.channels, next_tile = kTile * channels;
+    for (int64_t c = 0; c < channels; c += kLanes) {
+      transform<Transform>(
+          [&](int y, int x) {
+            prefetch(cells[y][x], c + next_tile);
+            return load(cells[y][x] + c);
+          },
+          [&](int y, int x, V value) { store(out.at(y * kSpan + x) + c, value); });
+    }
+  }
+
+  void transform_input(int64_t tile, Points out) const {
+    transform_cells<typename F::Input>(x_, tile, out);
+  }
+
+  void transform_factors(const Windows& grad, int64_t first, int64_t count,
+                         const Factors& out) const {
+    parallel_ranges(count, 8, work_, [&](int64_t begin, int64_t end) {
+      for (int64_t t = begin; t < end; ++t) {
+        transform_input(first + t, out.x.points.from(t));
+        transform_cells<typename F::OutputGradient>(grad, first + t, out.grad.points.from(t));
+      }
+    });
+  }
+
+  // Transforms kWeightRows input channels of one panel of the filter, or as many as there are.
+  void transform_weights(const Filter& filter, int64_t first_row, int64_t first_column,
+                         Points out) const {
+    constexpr int64_t kTap = odd_lines(kWeightRows * kPanel);
+    const int64_t rows = std::min(kWeightRows, inputs_ - first_row);
+    const int64_t width = std::min(kPanel, outputs_ - first_column);
+    const Buffer<float> taps(9 * kTap);
+    float* in = taps.data();
+    for (int tap = 0; tap < 9; ++tap) {
+      filter.pack(tap * inputs_ + first_row, rows, first_column, width, in + tap * kTap);
+    }
+    for (int64_t k = 0; k < rows; ++k) {
+      for (int64_t j = k * kPanel; j < k * kPanel + width; j += kLanes) {
+        transform<typename F::Weight>(
+            [&](int y, int x) { return load(in + (y * 3 + x) * kTap + j); },
+            [&](int y, int x, V value) { store(out.at(y * kSpan + x) + j, value); });
       }
     }
-    for (int64_t t = 0; t < tiles.count; ++t) {
-      finish_tile(sums.points.from(0, t), x, tiles.corner(t), results, first, width);
-    }
-  });
-}
+  }
 
-void convolve_many_tiles(const Windows& x, const Filter& filter, const Results& results,
-                         const Tiles& tiles, const float* zeros) {
-  const int64_t inputs = x.channels, outputs = filter.columns();
-  const int64_t panels = ceil_div(outputs, kPanel), parts = ceil_div(inputs, kWeightRows);
-  const PointBuffer weights(panels * inputs, kPanel);
-  parallel_for(panels * parts, tiles.work, [&](int64_t task) {
-    const int64_t panel = task % panels, k = task / panels * kWeightRows;
-    transform_weights(filter, inputs, k, std::min(kWeightRows, inputs - k), panel * kPanel,
-                      std::min(kPanel, outputs - panel * kPanel),
-                      weights.points.from(0, panel * inputs + k));
-  });
+  // Turns a row of `in` into `width` channels of a tile's results.
+  void finish_tile(int64_t tile, Points in, const Results& results, int64_t first,
+                   int64_t width) const {
+    const Position at = corner(tile);
+    float* outs[kTile][kTile] = {};
+    const float* addends[kTile][kTile] = {};
+    for (int i = 0; i < kTile * kTile; ++i) {
+      const Position cell{at.item, at.y + i / kTile, at.x + i % kTile};
+      if (cell.y >= x_.y.extent || cell.x >= x_.x.extent) continue;
+      outs[i / kTile][i % kTile] = results.out(cell);
+      addends[i / kTile][i % kTile] = results.addend(cell);
+    }
+    const bool rectify = results.relu;
+    const int64_t next_tile = kTile * results.x_step;
+    for (int64_t j = 0, c = first; j < width; j += kLanes, c += kLanes) {
+      const V bias = results.bias ? load(results.bias + c) : V{};
+      const auto write = [&](int y, int x, V value) {
+        if (!outs[y][x]) return;
+        prefetch(outs[y][x], c + next_tile);
+        value += bias;
+        if (addends[y][x]) value += load(addends[y][x] + c);
+        store(outs[y][x] + c, rectify ? relu(value) : value);
+      };
+      transform<typename F::Output>([&](int y, int x) { return load(in.at(y * kSpan + x) + j); },
+                                    write);
+    }
+  }
 
-  const int64_t blocks = round_up(ceil_div(tiles.count, kBlockTiles), threads_for(tiles.work));
-  const int64_t size = round_up(ceil_div(tiles.count, blocks), kStrip);
-  parallel_for(ceil_div(tiles.count, size), tiles.work, [&](int64_t block) {
-    const int64_t first = block * size, count = std::min(size, tiles.count - first);
-    // Each point's product overwrites the previous point's input, which is still in the cache.
-    const PointBuffer buffer(size, std::max(inputs, outputs), kPoints + 1);
-    const Points in{buffer.points.at(1), inputs, buffer.points.step};
-    const Points out{buffer.points.at(0), outputs, buffer.points.step};
-    for (int64_t t = 0; t < count; ++t) {
-      transform_cells<Input>(x, tiles.corner(first + t), zeros, in.from(0, t));
+  // Turns rows of `in` into the same rows of each tap of the weights' gradient.
+  void finish_weights(Points in, int64_t rows, int64_t width, float* out) const {
+    const int64_t tap = inputs_ * outputs_;
+    for (int64_t k = 0; k < rows; ++k, out += outputs_) {
+      for (int64_t j = 0; j < width; j += kLanes) {
+        transform<typename F::WeightGradient>(
+            [&](int y, int x) { return load(in.at(y * kSpan + x, k) + j); },
+            [&](int y, int x, V value) { store(out + (y * 3 + x) * tap + j, value); });
+      }
     }
-    for (int p = 0; p < kPoints; ++p) {
-      multiply_tiles(in.at(p), inputs, count, {weights.points.at(p), inputs * kPanel}, inputs,
-                     outputs, out.at(p), outputs, false,
-                     {weights.points.at((p + 1) % kPoints), panels * inputs * kPanel});
-    }
-    for (int64_t t = 0; t < count; ++t) {
-      finish_tile(out.from(0, t), x, tiles.corner(first + t), results, 0, outputs);
-    }
-  });
-}
+  }
 
-struct Zeros {
-  explicit Zeros(int64_t count) : memory(count) { std::fill_n(memory.data(), count, 0.0f); }
-  Buffer<float> memory;
+  const Windows& x_;
+  const int64_t inputs_, outputs_, down_, across_, count_;
+  const double work_;  // Of the whole layer. It decides the threads for each of its steps.
+  const Buffer<float> zeros_;
 };
+
+// Large tiles save products, but their weights take longer to transform, and they waste more at the
+// edges and round less well.
+bool large_tiles_pay(const Windows& x, int64_t outputs) {
+  const auto cost = [&](int64_t tile) {
+    const int64_t tiles = x.batch * ceil_div(x.y.extent, tile) * ceil_div(x.x.extent, tile);
+    return (tiles + 64) * (tile + 2) * (tile + 2);
+  };
+  return std::min(x.channels, outputs) >= 64 && 20 * cost(6) < 19 * cost(4);
+}
 
 }  // namespace
 
@@ -210,65 +279,24 @@ bool suits_winograd(const Windows& x, int64_t outputs) {
   const auto same = [](const Axis& a) {
     return a.size == 3 && a.stride == 1 && a.padding == 1 && a.count == a.extent;
   };
-  const auto whole = [](int64_t channels) { return channels > 0 && channels % kLine == 0; };
-  return same(x.y) && same(x.x) && !x.items && whole(x.channels) && whole(outputs) &&
+  return same(x.y) && same(x.x) && !x.items && x.channels % kLine == 0 && outputs % kLine == 0 &&
          x.rows() >= 64;
 }
 
 void convolve_winograd(const Windows& x, const Filter& filter, const Results& results) {
-  const Tiles tiles(x, filter.columns());
-  const Zeros zeros(x.channels);
-  const auto method = tiles.count <= kFewTiles ? convolve_few_tiles : convolve_many_tiles;
-  method(x, filter, results, tiles, zeros.memory.data());
+  const int64_t outputs = filter.columns();
+  if (large_tiles_pay(x, outputs)) return Tiling<Large>(x, outputs).convolve_many(filter, results);
+  const Tiling<Small> tiling(x, outputs);
+  if (tiling.count() <= kFewTiles) return tiling.convolve_few(filter, results);
+  tiling.convolve_many(filter, results);
 }
 
 void weight_gradient_winograd(const Windows& x, const Windows& grad, float* out) {
-  const Tiles tiles(x, grad.channels);
-  const int64_t inputs = x.channels, outputs = grad.channels;
-  const Zeros zeros(std::max(inputs, outputs));
-  const int64_t size = ceil_div(tiles.count, ceil_div(tiles.count, kGradientTiles));
-  const PointBuffer left(size, Points::step_for(inputs)), right(size, Points::step_for(outputs));
-  const auto transform_tiles = [&](int64_t first, int64_t count) {
-    parallel_ranges(count, 8, tiles.work, [&](int64_t begin, int64_t end) {
-      for (int64_t t = begin; t < end; ++t) {
-        const Position at = tiles.corner(first + t);
-        transform_cells<Input>(x, at, zeros.memory.data(), left.points.from(0, t));
-        transform_cells<OutputGradient>(grad, at, zeros.memory.data(), right.points.from(0, t));
-      }
-    });
-  };
-
-  if (tiles.count <= kFewTiles) {
-    transform_tiles(0, tiles.count);
-    constexpr int64_t kRows = 24;
-    const int64_t down = ceil_div(inputs, kRows);
-    return parallel_for(down * ceil_div(outputs, kPanel), tiles.work, [&](int64_t task) {
-      const int64_t k = task % down * kRows, j = task / down * kPanel;
-      const int64_t rows = std::min(kRows, inputs - k), width = std::min(kPanel, outputs - j);
-      const PointBuffer sums(kRows, kPanel);
-      for (int p = 0; p < kPoints; ++p) {
-        multiply_transposed(left.points.at(p) + k, left.points.row_step, right.points.at(p) + j,
-                            right.points.row_step, tiles.count, rows, width, sums.points.at(p),
-                            kPanel, false);
-      }
-      finish_weights(sums.points, rows, width, out + k * outputs + j, outputs, inputs * outputs);
-    });
-  }
-
-  const PointBuffer sums(inputs, outputs);
-  for (int64_t first = 0; first < tiles.count; first += size) {
-    const int64_t count = std::min(size, tiles.count - first);
-    transform_tiles(first, count);
-    parallel_for(kPoints, tiles.work, [&](int64_t p) {
-      multiply_transposed(left.points.at(p), left.points.row_step, right.points.at(p),
-                          right.points.row_step, count, inputs, outputs, sums.points.at(p), outputs,
-                          first > 0);
-    });
-  }
-  parallel_for(inputs / kLine, tiles.work, [&](int64_t task) {
-    finish_weights(sums.points.from(0, task * kLine), kLine, outputs, out + task * kLine * outputs,
-                   outputs, inputs * outputs);
-  });
+  const int64_t outputs = grad.channels;
+  if (large_tiles_pay(x, outputs)) return Tiling<Large>(x, outputs).weight_gradient_many(grad, out);
+  const Tiling<Small> tiling(x, outputs);
+  if (tiling.count() <= kFewTiles / 2) return tiling.weight_gradient_few(grad, out);
+  tiling.weight_gradient_many(grad, out);
 }
 
 }  // namespace frcnn::cpu

@@ -22,21 +22,31 @@ FRCNN_INLINE V pair(V low, V high) {
   return V((VU(low) + 0x8000) >> 16 | ((VU(high) + 0x8000) & 0xffff0000));
 }
 
+FRCNN_INLINE void stream(float* out, V value) {
+#ifdef FRCNN_X86
+  FRCNN_X86(stream_ps)(out, value);
+#else
+  store(out, value);
+#endif
+}
+
+// Some of the upcoming lines; at least one.
+struct Lines {
+  const float* const* first;
+  int64_t count;
+};
+
 // One tile: the strip times `Vectors` vectors of columns, which start at column `first`.
 template <int Vectors, bool Paired>
 void multiply_tile(const Strip& left, const float* right, int64_t right_step, int64_t depth,
-                   const Target& target, int64_t first, Upcoming upcoming) {
+                   const Target& target, int64_t first, Lines lines) {
   V sum[kStrip][Vectors] = {};
   const int64_t left_step = left.step;
-  const float* ahead = upcoming.data ? upcoming.data : right;
-  const int64_t ahead_step = std::min(kLine, upcoming.count / std::max<int64_t>(depth, 1));
-  for (int64_t at = 0, end = depth * left_step; at != end; at += left_step) {
-    __builtin_prefetch(ahead, 0, 2);
-    ahead += ahead_step;
+  int64_t at = 0;
+  const auto step = [&]() __attribute__((always_inline)) {
     V b[Vectors];
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) b[v] = load(right + v * kLanes);
-    right += right_step;
 #pragma GCC unroll 6
     for (int i = 0; i < kStrip; ++i) {
       const V a = splat<V>(left.row[i][at]);
@@ -45,9 +55,21 @@ void multiply_tile(const Strip& left, const float* right, int64_t right_step, in
         sum[i][v] = Paired ? dot_pairs(a, b[v], sum[i][v]) : fma(a, b[v], sum[i][v]);
       }
     }
+    right += right_step, at += left_step;
+  };
+  // Narrow panels have short steps, so they prefetch only now and then.
+  constexpr int kSteps = kPanel >= 64 ? 1 : 4;
+  const int64_t rounds = depth / kSteps;
+  const int64_t pace = std::min(1 << 16, int(lines.count << 16) / int(rounds + 1));
+  for (int64_t round = rounds, line = 0; round > 0; --round, line += pace) {
+    __builtin_prefetch(lines.first[line >> 16], 0, 2);
+#pragma GCC unroll 4
+    for (int k = 0; k < kSteps; ++k) step();
   }
+  for (int64_t k = 0; k < depth % kSteps; ++k) step();
+
   const float* bias = target.bias;
-  const bool rectify = target.relu;
+  const bool rectify = target.relu, streaming = target.stream;
 #pragma GCC unroll 6
   for (int i = 0; i < kStrip; ++i) {
     float* out = target.out[i];
@@ -63,7 +85,8 @@ void multiply_tile(const Strip& left, const float* right, int64_t right_step, in
     }
 #pragma GCC unroll 4
     for (int v = 0; v < Vectors; ++v) {
-      store(out + first + v * kLanes, rectify ? relu(sum[i][v]) : sum[i][v]);
+      const V value = rectify ? relu(sum[i][v]) : sum[i][v];
+      streaming ? stream(out + first + v * kLanes, value) : store(out + first + v * kLanes, value);
     }
   }
 }
@@ -81,11 +104,11 @@ constexpr Tile kTiles[] = {
 // A last panel that ends inside a vector is summed in a buffer and finished one value at a time.
 void multiply_ragged(Tile tile, const Strip& left, const float* right, int64_t right_step,
                      int64_t depth, const Target& target, int64_t first, int64_t width,
-                     Upcoming upcoming) {
+                     Lines lines) {
   alignas(64) float sums[kStrip][kPanel];
   Target buffer;
   for (int i = 0; i < kStrip; ++i) buffer.out[i] = sums[i];
-  tile(left, right, right_step, depth, buffer, 0, upcoming);
+  tile(left, right, right_step, depth, buffer, 0, lines);
   for (int i = 0; i < kStrip; ++i) {
     if (!target.out[i]) continue;
     for (int64_t j = 0; j < width; ++j) {
@@ -100,44 +123,21 @@ void multiply_ragged(Tile tile, const Strip& left, const float* right, int64_t r
 }  // namespace
 
 void multiply(const Strip& left, const Panels& right, int64_t depth, int64_t columns,
-              const Target& target, Upcoming upcoming, bool paired) {
+              const Target& target, const Upcoming& upcoming, bool paired) {
   const Tile* tiles = paired ? kTiles<kMayPair> : kTiles<false>;
-  const int64_t panels = ceil_div(columns, kPanel);
-  for (int64_t p = 0; p < panels; ++p) {
-    const int64_t first = p * kPanel, width = std::min(kPanel, columns - first);
-    // The tile's own lines have the length of the product in which to arrive.
-    for (int i = 0; i < kStrip && target.out[i]; ++i) {
-      for (int64_t j = first; j < first + width; j += kLine) {
-        __builtin_prefetch(target.out[i] + j, 1);
-        if (target.addend[i]) __builtin_prefetch(target.addend[i] + j);
-      }
-    }
+  const int64_t share = ceil_div(upcoming.count(), ceil_div(columns, kPanel));
+  const float* panel = right.data;
+  for (int64_t first = 0, line = 0; first < columns; first += kPanel, line += share) {
+    const int64_t width = std::min(kPanel, columns - first);
+    const int64_t count = std::min(share, upcoming.count() - line);
+    const Lines lines = count > 0 ? Lines{upcoming.lines() + line, count} : Lines{&right.data, 1};
     const Tile tile = tiles[ceil_div(width, kLanes) - 1];
-    const float* panel = right.data + p * right.panel_step;
+    if (first) panel += right.panel_step;
     if (width % kLanes == 0) {
-      tile(left, panel, right.step, depth, target, first, upcoming.part(p, panels));
+      tile(left, panel, right.step, depth, target, first, lines);
     } else {
-      multiply_ragged(tile, left, panel, right.step, depth, target, first, width,
-                      upcoming.part(p, panels));
+      multiply_ragged(tile, left, panel, right.step, depth, target, first, width, lines);
     }
-  }
-}
-
-void multiply_transposed(const float* left, int64_t left_step, const float* right,
-                         int64_t right_step, int64_t depth, int64_t rows, int64_t columns,
-                         float* out, int64_t out_step, bool add, Upcoming upcoming, bool paired) {
-  const int64_t strips = ceil_div(rows, kStrip);
-  for (int64_t s = 0; s < strips; ++s) {
-    Strip strip;
-    strip.step = left_step;
-    Target target;
-    for (int64_t i = 0, row = s * kStrip; i < kStrip; ++i, ++row) {
-      strip.row[i] = left + std::min(row, rows - 1);
-      if (row < rows) target.out[i] = out + row * out_step;
-      if (add) target.addend[i] = target.out[i];
-    }
-    multiply(strip, {right, kPanel, right_step}, depth, columns, target, upcoming.part(s, strips),
-             paired);
   }
 }
 

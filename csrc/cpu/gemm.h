@@ -18,6 +18,10 @@ constexpr int kPanelVectors = 2;
 constexpr int64_t kPanel = kPanelVectors * kLanes;
 constexpr int64_t kLine = 16;  // floats in a cache line
 
+// Room for `count` floats. An odd number of lines between streams spreads them over the cache's
+// sets.
+constexpr int64_t odd_lines(int64_t count) { return round_up(count, 2 * kLine) + kLine; }
+
 // Keeps NaN, so that a diverged run shows.
 template <class T>
 inline T relu(T x) {
@@ -49,29 +53,74 @@ struct Target {
   const float* addend[kStrip] = {};
   const float* bias = nullptr;
   bool relu = false;
+  bool stream = false;  // Writes past the cache. Rows must be whole, aligned lines.
 };
 
-// Memory that later products read. It is fetched bit by bit while this one keeps the core busy.
-struct Upcoming {
-  const float* data = nullptr;
-  int64_t count = 0;
-
-  // The index-th of `parts` equal parts.
-  Upcoming part(int64_t index, int64_t parts) const {
-    return {data + count / parts * index, count / parts};
+// Cache lines that the next strip needs. They are fetched one by one while a product keeps the core
+// busy, which costs nothing. A burst of prefetches would stall it.
+class Upcoming {
+ public:
+  void add(const float* data, int64_t count) {
+    const int64_t lines = std::min(ceil_div(count, kLine), kCapacity - count_);
+    for (int64_t i = 0; i < lines; ++i) lines_[count_ + i] = data + i * kLine;
+    count_ += lines;
   }
+  const float* const* lines() const { return lines_; }
+  int64_t count() const { return count_; }
+
+ private:
+  static constexpr int64_t kCapacity = 1024;
+  const float* lines_[kCapacity];
+  int64_t count_ = 0;
 };
 
 // With `paired`, both factors hold pairs of bfloat16 (see pair_rows) and depth counts pairs.
 void multiply(const Strip& left, const Panels& right, int64_t depth, int64_t columns,
-              const Target& target, Upcoming upcoming = {}, bool paired = false);
+              const Target& target, const Upcoming& upcoming, bool paired);
 
-// out (rows, columns) = or += transpose(left (depth, rows)) * right (depth, columns), where the
-// steps are the distances between rows of the three matrices.
-void multiply_transposed(const float* left, int64_t left_step, const float* right,
-                         int64_t right_step, int64_t depth, int64_t rows, int64_t columns,
-                         float* out, int64_t out_step, bool add, Upcoming upcoming = {},
-                         bool paired = false);
+// A whole left factor. Element (i, k) is data[i * row_step + k * step].
+struct Matrix {
+  const float* data;
+  int64_t row_step, step;
+};
+
+struct Sizes {
+  int64_t rows, depth, columns;
+};
+
+// The rows that receive a product, or have it added.
+struct Sums {
+  float* data;
+  int64_t row_step;
+  bool add;
+};
+
+// look_ahead(upcoming, part, parts) adds one of equal parts of what the next product reads.
+template <class LookAhead>
+void multiply_matrices(Matrix left, const Panels& right, Sizes sizes, Sums out, bool paired,
+                       const LookAhead& look_ahead) {
+  const int64_t strips = ceil_div(sizes.rows, kStrip);
+  for (int64_t s = 0; s < strips; ++s) {
+    Strip strip;
+    strip.step = left.step;
+    Target target;
+    Upcoming upcoming;
+    for (int64_t i = 0, row = s * kStrip; i < kStrip; ++i, ++row) {
+      strip.row[i] = left.data + std::min(row, sizes.rows - 1) * left.row_step;
+      if (row < sizes.rows) target.out[i] = out.data + row * out.row_step;
+      if (out.add) target.addend[i] = target.out[i];
+      if (row + kStrip >= sizes.rows) continue;
+      if (left.step == 1) upcoming.add(strip.row[i] + kStrip * left.row_step, sizes.depth);
+      if (out.add) upcoming.add(target.out[i] + kStrip * out.row_step, sizes.columns);
+    }
+    look_ahead(upcoming, s, strips);
+    multiply(strip, right, sizes.depth, sizes.columns, target, upcoming, paired);
+  }
+}
+
+inline void multiply_matrices(Matrix left, const Panels& right, Sizes sizes, Sums out) {
+  multiply_matrices(left, right, sizes, out, false, [](Upcoming&, int64_t, int64_t) {});
+}
 
 // Whether the processor multiplies bfloat16 pairs faster than float32.
 bool has_bfloat16();
