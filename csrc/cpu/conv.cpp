@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "cpu/conv_operands.h"
@@ -28,6 +29,25 @@ class Items {
   const uint8_t* valid_;
   int64_t batch_;
   std::vector<int64_t> list_;
+};
+
+float deviation(const ConvArgs& l, int64_t j) { return std::sqrt(l.variance[j] + l.epsilon); }
+
+// Batch norm as a scale for the weights and a new bias.
+class Folded {
+ public:
+  explicit Folded(const ConvArgs& l) : bias(l.bias), values_(l.gamma ? 2 * l.outputs : 0) {
+    if (!l.gamma) return;
+    for (int64_t j = 0; j < l.outputs; ++j) {
+      values_[j] = l.gamma[j] / deviation(l, j);
+      values_[l.outputs + j] = l.bias[j] - l.mean[j] * values_[j];
+    }
+    scale = values_, bias = values_ + l.outputs;
+  }
+  const float *scale = nullptr, *bias;
+
+ private:
+  Buffer<float> values_;
 };
 
 Windows input_windows(const ConvArgs& l, const Items& items) {
@@ -80,14 +100,15 @@ Phase phase_of(int64_t phase, int64_t extent, int64_t out_extent, int64_t size, 
           first_tap + (taps - 1) * stride};
 }
 
-void input_gradient(const ConvArgs& l, const Items& items, const float* grad, float* out) {
+void input_gradient(const ConvArgs& l, const Items& items, const float* scale, const float* grad) {
+  float* out = l.grad_x;
   const int64_t line = l.width * l.inputs;
   items.clear_others(out, l.height * line);
   for (int64_t py = 0; py < std::min(l.stride, l.height); ++py) {
     for (int64_t px = 0; px < std::min(l.stride, l.width); ++px) {
       const Phase y = phase_of(py, l.height, l.out_height(), l.size_y, l.stride, l.padding);
       const Phase x = phase_of(px, l.width, l.out_width(), l.size_x, l.stride, l.padding);
-      Filter filter{l.weight, l.scale, l.inputs, l.outputs, true};
+      Filter filter{l.weight, scale, l.inputs, l.outputs, true};
       filter.first_tap = y.last_tap * l.size_x + x.last_tap;
       filter.tap_step_y = -l.stride * l.size_x;
       filter.tap_step_x = -l.stride;
@@ -122,12 +143,13 @@ void convolve(const ConvArgs& l) {
   const int shift = l.half_residual;
   const Items items(l);
   items.clear_others(l.out, height * line);
-  Results results{l.out, height * line, line, l.outputs, l.bias, l.residual};
+  const Folded folded(l);
+  Results results{l.out, height * line, line, l.outputs, folded.bias, l.residual};
   results.residual_height = (height + shift) >> shift;
   results.residual_width = (width + shift) >> shift;
   results.residual_shift = shift;
   results.relu = l.relu;
-  convolve_windows(input_windows(l, items), {l.weight, l.scale, l.inputs, l.outputs}, results,
+  convolve_windows(input_windows(l, items), {l.weight, folded.scale, l.inputs, l.outputs}, results,
                    l.bfloat16);
 }
 
@@ -153,7 +175,8 @@ void convolve_backward(const ConvArgs& l) {
     shrink(grad, l.batch, height, width, l.outputs, l.grad_residual);
   }
 
-  if (l.grad_x) input_gradient(l, items, grad, l.grad_x);
+  const Folded folded(l);
+  if (l.grad_x) input_gradient(l, items, folded.scale, grad);
 
   const Windows x = input_windows(l, items);
   const Windows cell =
@@ -163,14 +186,17 @@ void convolve_backward(const ConvArgs& l) {
   } else {
     weight_gradient_direct(x, cell, l.grad_weight, l.bfloat16 && has_bfloat16());
   }
-  if (!l.scale) return;
-  // So far that is the gradient of weight * scale.
-  sum_columns(x.depth(), l.outputs, l.grad_scale, [&](int64_t row, int64_t j, int64_t count) {
+  if (!l.gamma) return;
+  // So far that is the gradient of weight * scale. This pass splits it between the two.
+  sum_columns(x.depth(), l.outputs, l.grad_gamma, [&](int64_t row, int64_t j, int64_t count) {
     const int64_t at = row * l.outputs + j;
-    const V folded = load(l.grad_weight + at, count);
-    store(l.grad_weight + at, folded * load(l.scale + j, count), count);
-    return folded * load(l.weight + at, count);
+    const V both = load(l.grad_weight + at, count);
+    store(l.grad_weight + at, both * load(folded.scale + j, count), count);
+    return both * load(l.weight + at, count);
   });
+  for (int64_t j = 0; j < l.outputs; ++j) {
+    l.grad_gamma[j] = (l.grad_gamma[j] - l.mean[j] * l.grad_bias[j]) / deviation(l, j);
+  }
 }
 
 }  // namespace frcnn::cpu

@@ -7,7 +7,7 @@ constexpr int64_t kMaxStride = 64;
 
 // What the gradients' shapes follow from.
 struct Layer {
-  bool rows, has_scale, has_residual;
+  bool rows, has_norm, has_residual;
   Shape x, weight, residual, out;
 };
 
@@ -41,9 +41,10 @@ Layer read_layer(Call& call, ConvArgs& x) {
   Layer layer;
   x.stride = call.integer("stride", 1, kMaxStride);
   x.padding = call.integer("padding", 0, kMaxStride);
+  x.epsilon = float(call.number("epsilon", 0, 1e9));
   x.relu = call.flag("relu");
   x.bfloat16 = call.flag("bfloat16");
-  layer.has_scale = call.flag("scale");
+  layer.has_norm = call.flag("norm");
   layer.has_residual = call.flag("residual");
   const bool has_valid = call.flag("valid");
 
@@ -61,7 +62,7 @@ Layer read_layer(Call& call, ConvArgs& x) {
   layer.out = layer.rows ? Shape{x.batch, x.outputs} : Shape{x.batch, height, width, x.outputs};
 
   x.bias = call.input<float>("bias", {x.outputs});
-  if (layer.has_scale) x.scale = call.input<float>("scale", {x.outputs});
+  if (layer.has_norm) x.gamma = call.input<float>("gamma", {x.outputs});
   if (layer.has_residual) {
     const Shape given = call.tensors.peek(0).shape;
     x.half_residual = !layer.rows && given.rank == 4 && given.dims[1] == (height + 1) / 2 &&
@@ -69,6 +70,10 @@ Layer read_layer(Call& call, ConvArgs& x) {
     layer.residual =
         x.half_residual ? Shape{x.batch, given.dims[1], given.dims[2], x.outputs} : layer.out;
     x.residual = like_output(call, "residual", layer.residual);
+  }
+  if (layer.has_norm) {
+    x.mean = call.input<float>("mean", {x.outputs});
+    x.variance = call.input<float>("variance", {x.outputs});
   }
   if (has_valid) x.valid = call.input<uint8_t>("valid", {x.batch});
   return layer;
@@ -86,7 +91,7 @@ void convolve_backward(Call& call, ConvArgs& x) {
   if (input_gradient) x.grad_x = call.output<float>(layer.x);
   x.grad_weight = call.output<float>(layer.weight);
   x.grad_bias = call.output<float>({x.outputs});
-  if (layer.has_scale) x.grad_scale = call.output<float>({x.outputs});
+  if (layer.has_norm) x.grad_gamma = call.output<float>({x.outputs});
   if (layer.has_residual) x.grad_residual = call.output<float>(layer.residual);
 }
 

@@ -39,21 +39,16 @@ class Layers:
 
 
 class FrozenNorm(nn.Cell):
-    """Batch norm with fixed statistics, which is a scale and a shift for each channel."""
+    """The parameters of batch norm with fixed statistics. They fold into the layer before."""
 
     def __init__(self, layers: Layers, channels: int) -> None:
         super().__init__()
-        self.epsilon = layers.config.norm_epsilon
         self.gamma = layers.parameter((channels,), mean=1)
         self.beta = layers.parameter((channels,))
         self.mean = layers.parameter((channels,))
         self.variance = layers.parameter((channels,), mean=1)
         self.gamma.requires_grad = self.beta.requires_grad = layers.config.train_norm
         self.mean.requires_grad = self.variance.requires_grad = False
-
-    def construct(self) -> tuple[Tensor, Tensor]:
-        scale = self.gamma / ops.sqrt(self.variance + self.epsilon)
-        return scale, self.beta - self.mean * scale
 
 
 class Linear(nn.Cell):
@@ -83,6 +78,7 @@ class Linear(nn.Cell):
         self.weight = layers.parameter(shape, std=std)
         self.norm = FrozenNorm(layers, outputs) if norm else None
         self.bias = None if norm else layers.parameter((outputs,))
+        self.epsilon = layers.config.norm_epsilon
         self.stride, self.padding, self.relu = stride, (size or 0) // 2, relu
         self.native, self.precision = layers.native, layers.config.precision
         self.compute_type = getattr(ms, self.precision)
@@ -95,21 +91,28 @@ class Linear(nn.Cell):
         A residual of half the output's size is enlarged. Rows that are not `valid` may be skipped,
         so their results mean nothing.
         """
-        scale, bias = (None, self.bias) if self.norm is None else self.norm()
-        if self.native:
-            return ops.convolve(
-                x,
-                self.weight,
-                bias,
-                scale=scale,
-                residual=residual,
-                valid=valid,
-                stride=self.stride,
-                padding=self.padding,
-                relu=self.relu,
-                bfloat16=self.precision == "bfloat16",
-            )
-        weight = self.weight if scale is None else self.weight * scale
+        if not self.native:
+            return self._with_mindspore(x, residual)
+        norm = self.norm
+        return ops.convolve(
+            x,
+            self.weight,
+            self.bias if norm is None else norm.beta,
+            norm=None if norm is None else (norm.gamma, norm.mean, norm.variance),
+            epsilon=self.epsilon,
+            residual=residual,
+            valid=valid,
+            stride=self.stride,
+            padding=self.padding,
+            relu=self.relu,
+            bfloat16=self.precision == "bfloat16",
+        )
+
+    def _with_mindspore(self, x: Tensor, residual: Tensor | None) -> Tensor:
+        weight, bias, norm = self.weight, self.bias, self.norm
+        if norm is not None:
+            scale = norm.gamma / ops.sqrt(norm.variance + self.epsilon)
+            weight, bias = weight * scale, norm.beta - norm.mean * scale
         x, weight = x.astype(self.compute_type), weight.astype(self.compute_type)
         if x.ndim == 2:
             y = ops.matmul(x, weight.reshape(x.shape[1], -1))

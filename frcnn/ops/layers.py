@@ -16,7 +16,8 @@ def convolve(
     weight: Tensor,
     bias: Tensor,
     *,
-    scale: Tensor | None = None,
+    norm: tuple[Tensor, Tensor, Tensor] | None = None,
+    epsilon: float = 1e-5,
     residual: Tensor | None = None,
     valid: Tensor | None = None,
     stride: int = 1,
@@ -25,8 +26,8 @@ def convolve(
     bfloat16: bool = False,
 ) -> Tensor:
     """See `frcnn.kernels.convolve`."""
-    optional, flags = given(scale, residual, valid)
-    options = (stride, padding, relu, bfloat16, flags[0], flags[1], flags[2])
+    optional, flags = given(norm, residual, valid)
+    options = (stride, padding, epsilon, relu, bfloat16, flags[0], flags[1], flags[2])
     return _differentiable("convolve", (x, weight, bias, *optional), options)
 
 
@@ -50,7 +51,7 @@ def _differentiable(name: str, inputs: tuple[Tensor, ...], options: Options) -> 
 def _gradients(
     name: str, options: Options, inputs: tuple[Tensor, ...], out: Tensor, grad: Tensor, of_x: bool
 ) -> tuple[Tensor | None, ...]:
-    """One for each input, or None for x if it is not wanted, and for a mask."""
+    """One for each input, or None for x if it is not wanted, statistics and masks."""
     if name == "max_pool_nhwc":
         return (call("max_pool_nhwc_backward", (inputs[0], grad), options),)
     grads = call("convolve_backward", (*inputs, out, grad), (*options, of_x))

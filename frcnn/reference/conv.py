@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from frcnn.kernels.conv import Norm
 from frcnn.kernels.convert import Array
 from frcnn.reference.arrays import as_floats, quiet
 
@@ -39,6 +40,14 @@ class _Correlation:
         return as_floats(values)[:, None, None] if self.rows else as_floats(values)
 
 
+def _norm_terms(norm: Norm | None, epsilon: float) -> tuple[Any, Any, Any]:
+    """Gamma, the mean and the standard deviation."""
+    if norm is None:
+        return 1, 0, 1
+    gamma, mean, variance = map(as_floats, norm)
+    return gamma, mean, np.sqrt(variance.astype(float) + epsilon)
+
+
 def _only(valid: ArrayLike | None, maps: Array) -> Array:
     return maps if valid is None else np.where(np.reshape(valid, (-1, 1, 1, 1)), maps, 0)
 
@@ -49,7 +58,8 @@ def convolve(
     weight: ArrayLike,
     bias: ArrayLike,
     *,
-    scale: ArrayLike | None = None,
+    norm: Norm | None = None,
+    epsilon: float = 1e-5,
     residual: ArrayLike | None = None,
     valid: ArrayLike | None = None,
     stride: int = 1,
@@ -58,7 +68,8 @@ def convolve(
     bfloat16: bool = False,
 ) -> Array:
     layer = _Correlation(x, weight, stride, padding)
-    out = layer.value * as_floats(1 if scale is None else scale) + as_floats(bias)
+    gamma, mean, deviation = _norm_terms(norm, epsilon)
+    out = (layer.value - mean) * gamma / deviation + as_floats(bias)
     if residual is not None:
         residual = layer.as_maps(residual)
         out += residual[layer.residual_cells(residual)]
@@ -74,7 +85,8 @@ def convolve_backward(
     weight: ArrayLike,
     bias: ArrayLike,
     *,
-    scale: ArrayLike | None = None,
+    norm: Norm | None = None,
+    epsilon: float = 1e-5,
     residual: ArrayLike | None = None,
     valid: ArrayLike | None = None,
     stride: int = 1,
@@ -86,7 +98,8 @@ def convolve_backward(
     layer = _Correlation(x, weight, stride, padding)
     grad = layer.as_maps(grad).astype(float)
     grad = _only(valid, np.where(layer.as_maps(out) <= 0, 0, grad) if relu else grad)
-    scaled = grad * as_floats(1 if scale is None else scale)
+    gamma, mean, deviation = _norm_terms(norm, epsilon)
+    scaled = grad * gamma / deviation
     grad_padded, grad_weight = np.zeros_like(layer.padded), np.zeros_like(layer.weight)
     for tap, cells in layer.taps():
         grad_padded[cells] += scaled @ layer.weight[tap].T
@@ -94,8 +107,8 @@ def convolve_backward(
 
     grads = [grad_padded[layer.inside].reshape(np.shape(x))] if input_gradient else []
     grads += [grad_weight.reshape(np.shape(weight)), grad.sum((0, 1, 2))]
-    if scale is not None:
-        grads.append((grad * layer.value).sum((0, 1, 2)))
+    if norm is not None:
+        grads.append((grad * (layer.value - mean) / deviation).sum((0, 1, 2)))
     if residual is not None:
         grad_residual = np.zeros(layer.as_maps(residual).shape)
         np.add.at(grad_residual, layer.residual_cells(grad_residual), grad)

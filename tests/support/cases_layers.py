@@ -8,7 +8,7 @@ from support.cases import register
 
 
 def layer(rng, shape, outputs, size=1, stride=1, padding=0, extras=""):
-    """`extras` has letters for scale, residual, half-size residual, valid and ReLU (u)."""
+    """`extras` has letters for norm (s), residual, half-size residual, valid and ReLU (u)."""
     x = w.normal(rng, *shape)
     window = (size, size, shape[-1]) if len(shape) == 4 else shape[1:]
     weight = w.normal(rng, *window, outputs, scale=np.prod(window) ** -0.5)
@@ -16,7 +16,7 @@ def layer(rng, shape, outputs, size=1, stride=1, padding=0, extras=""):
     kwargs = {"stride": stride, "padding": padding, "relu": "u" in extras}
     sides = [(side + 2 * padding - size) // stride + 1 for side in shape[1:-1]]
     if "s" in extras:
-        kwargs["scale"] = w.normal(rng, outputs)
+        kwargs["norm"] = (*w.normal(rng, 2, outputs), np.exp(w.normal(rng, outputs, scale=0.3)))
     if "r" in extras or "h" in extras:
         sides = [(side + 1) // 2 for side in sides] if "h" in extras else sides
         kwargs["residual"] = w.normal(rng, shape[0], *sides, outputs)
