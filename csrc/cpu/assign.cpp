@@ -110,7 +110,7 @@ struct Assignment {
       for (int p = 0; p < kPacks; ++p) {
         const V cover = iof(block.packs[p].box, block.packs[p].area, splat<V>(crowds[i]), offset);
         result[p] =
-            (cover > kCrowdCover) & (result[p] == kBackground) ? VI{} + kIgnored : result[p];
+            ((cover > kCrowdCover) & (result[p] == kBackground)) ? VI{} + kIgnored : result[p];
       }
     });
     for (int64_t p = 0, i = index * kBlock; p < kPacks && i < anchors.count; ++p, i += kLanes) {

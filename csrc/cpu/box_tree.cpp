@@ -3,6 +3,23 @@
 namespace frcnn::cpu {
 namespace {
 
+FRCNN_INLINE BoxOf<V> each_min(const BoxOf<V>& a, const BoxOf<V>& b) {
+  return {minimum(a.x1, b.x1), minimum(a.y1, b.y1), minimum(a.x2, b.x2), minimum(a.y2, b.y2)};
+}
+
+FRCNN_INLINE BoxOf<V> each_max(const BoxOf<V>& a, const BoxOf<V>& b) {
+  return {maximum(a.x1, b.x1), maximum(a.y1, b.y1), maximum(a.x2, b.x2), maximum(a.y2, b.y2)};
+}
+
+// Each coordinate's extreme over the lanes, in every lane.
+FRCNN_INLINE BoxOf<V> lowest(const BoxOf<V>& b) {
+  return splat<V>(Box{reduce_min(b.x1), reduce_min(b.y1), reduce_min(b.x2), reduce_min(b.y2)});
+}
+
+FRCNN_INLINE BoxOf<V> highest(const BoxOf<V>& b) {
+  return splat<V>(Box{reduce_max(b.x1), reduce_max(b.y1), reduce_max(b.x2), reduce_max(b.y2)});
+}
+
 // Moves bit i of a byte to bit 4 * i.
 VU spread(V scaled) {
   VU v = VU(minimum(maximum(scaled, V{}), splat<V>(255)) + kRounder) & 0xFF;
@@ -24,16 +41,12 @@ void arrange(const Box* boxes, Item* items, int64_t count) {
     const V w = b.x2 - b.x1, h = b.y2 - b.y1;
     return BoxOf<V>{b.x1 + w * 0.5f, b.y1 + h * 0.5f, w * 0.5f, h * 0.5f};
   };
-  BoxOf<V> low = splat<V>(Box{INFINITY, INFINITY, INFINITY, INFINITY});
-  BoxOf<V> high = splat<V>(Box{-INFINITY, -INFINITY, -INFINITY, -INFINITY});
-  for (int64_t i = 0; i < count; i += kLanes) {
+  BoxOf<V> low = place(0), high = low;
+  for (int64_t i = kLanes; i < count; i += kLanes) {
     const BoxOf<V> p = place(std::min(i, count - kLanes));
-    low = {minimum(p.x1, low.x1), minimum(p.y1, low.y1), minimum(p.x2, low.x2),
-           minimum(p.y2, low.y2)};
-    high = {maximum(p.x1, high.x1), maximum(p.y1, high.y1), maximum(p.x2, high.x2),
-            maximum(p.y2, high.y2)};
+    low = each_min(p, low), high = each_max(p, high);
   }
-  const Box from{reduce_min(low.x1), reduce_min(low.y1), reduce_min(low.x2), reduce_min(low.y2)};
+  const BoxOf<V> from = lowest(low);
   const float scale = 255 / reduce_max(maximum(maximum(high.x1 - from.x1, high.y1 - from.y1),
                                                maximum(high.x2 - from.x2, high.y2 - from.y2)));
   for (int64_t i = 0; i < count; i += kLanes) {
@@ -89,24 +102,32 @@ BoxTree::BoxTree(const Box* boxes, int64_t count, float offset)
     first_[depth_ + 1] = first_[depth_] + width;
     for (int64_t child = 0; child < width; ++child) {
       const int64_t parent = first_[depth_ + 1] + child / kLanes;
-      BoundsOf<V>& node = nodes_[parent - first_[1]];
-      if (child % kLanes == 0) node = no_bounds<V>(), alive_[parent] = first_lanes(width - child);
-      set_lane(node, child % kLanes,
-               reduce_bounds(depth_ == 0 ? merge(leaves_[child], no_bounds<V>())
-                                         : nodes_[first_[depth_] + child - first_[1]]));
+      const Ranges below = depth_ == 0 ? Ranges{leaves_[child].box, leaves_[child].box}
+                                       : nodes_[first_[depth_] + child - first_[1]];
+      const Ranges whole{lowest(below.low), highest(below.high)};
+      Ranges& node = nodes_[parent - first_[1]];
+      if (child % kLanes == 0) node = whole, alive_[parent] = first_lanes(width - child);
+      const VI earlier = iota() < int32_t(child % kLanes);
+      node = {select(earlier, node.low, whole.low), select(earlier, node.high, whole.high)};
     }
     ++depth_, width = ceil_div(width, kLanes);
   } while (width > 1);
 }
 
 // Returns the node's children that are still alive.
-uint32_t BoxTree::clear(int level, int64_t node, const BoxPack& box, float threshold) {
+uint32_t BoxTree::clear(int level, int64_t node, const BoxPack& box, float threshold, float floor) {
   const int64_t at = first_[level] + node;
   uint32_t alive = alive_[at];
-  const uint32_t near = alive & reaching(box, nodes_[at - first_[1]], threshold, offset_);
+  // Moving any edge of a box towards the same edge of another never lowers their IoU. So no box of
+  // a child overlaps this one more than the nearest box within the child's ranges does.
+  const Ranges& ranges = nodes_[at - first_[1]];
+  const BoxOf<V> nearest = each_min(each_max(box.box, ranges.low), ranges.high);
+  const V shared = intersection(box.box, nearest, offset_);
+  const V joined = box.area + (area(nearest, offset_) - shared);
+  const uint32_t near = alive & greater(shared, V{}) & ~greater(joined * floor, shared);
   for_each_bit(near, [&](int lane) {
     const int64_t child = node * kLanes + lane;
-    const uint32_t left = level > 1 ? clear(level - 1, child, box, threshold)
+    const uint32_t left = level > 1 ? clear(level - 1, child, box, threshold, floor)
                                     : alive_[child] &= ~greater(iou(box, leaves_[child], offset_),
                                                                 splat<V>(threshold));
     alive &= ~(uint32_t(left == 0) << lane);
@@ -118,7 +139,13 @@ void BoxTree::remove_overlaps(int64_t index, float threshold) {
   const int32_t slot = slots_[index];
   if (slot < 0) return;
   alive_[slot / kLanes] &= ~(1u << slot % kLanes);
-  clear(depth_, 0, splat_pack(boxes_[index], offset_), threshold);
+  const Box& b = boxes_[index];
+  // The margin covers rounding wherever it is relative. It is not at the ends of the float range,
+  // or where the offset cancels a side: then every child that touches the box is visited.
+  const float size = area(b, offset_);
+  const bool ordinary = size > 1e-24f && size < 1e30f && threshold > 1e-6f && b.x2 - b.x1 > -0.5f &&
+                        b.y2 - b.y1 > -0.5f;
+  clear(depth_, 0, splat_pack(b, offset_), threshold, ordinary ? threshold * 0.9999f : 0);
 }
 
 }  // namespace frcnn::cpu

@@ -1,8 +1,7 @@
 // A tree over fixed boxes, from which all that overlap a given box can be removed quickly. A leaf
-// holds kLanes similar boxes, and a node the bounds of kLanes children.
+// holds kLanes similar boxes, and a node the ranges of kLanes children.
 #pragma once
 
-#include "cpu/bounds.h"
 #include "cpu/kernels.h"
 #include "cpu/sort.h"
 
@@ -10,6 +9,11 @@ namespace frcnn::cpu {
 
 // Reorders more than kLanes items, which index `boxes`, so that neighbours are alike.
 void arrange(const Box* boxes, Item* items, int64_t count);
+
+// The lowest and highest value of each coordinate in a set of boxes.
+struct Ranges {
+  BoxOf<V> low, high;
+};
 
 class BoxTree {
  public:
@@ -27,7 +31,7 @@ class BoxTree {
  private:
   static constexpr int kMaxDepth = 17;
 
-  uint32_t clear(int level, int64_t node, const BoxPack& box, float threshold);
+  uint32_t clear(int level, int64_t node, const BoxPack& box, float threshold, float floor);
 
   const Box* boxes_;
   float offset_;
@@ -35,8 +39,8 @@ class BoxTree {
   int64_t first_[kMaxDepth] = {};  // Where each level starts in alive_.
   Buffer<int32_t> slots_;
   Buffer<BoxPack> leaves_;
-  Buffer<BoundsOf<V>> nodes_;  // Level 1 first.
-  Buffer<uint32_t> alive_;     // A bit for each child that may still hold a box.
+  Buffer<Ranges> nodes_;    // Level 1 first.
+  Buffer<uint32_t> alive_;  // A bit for each child that may still hold a box.
 };
 
 }  // namespace frcnn::cpu

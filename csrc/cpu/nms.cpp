@@ -25,9 +25,7 @@ int64_t by_scan(const Box* boxes, int64_t count, const Suppression& rule, int32_
     BoxPack& p = packs[total / kLanes];
     if (total % kLanes == 0) p = box;
     const VI old = iota() < int32_t(total % kLanes);
-    p = {{old ? p.box.x1 : box.box.x1, old ? p.box.y1 : box.box.y1, old ? p.box.x2 : box.box.x2,
-          old ? p.box.y2 : box.box.y2},
-         old ? p.area : box.area};
+    p = {select(old, p.box, box.box), old ? p.area : box.area};
     kept[total++] = int32_t(i);
   }
   return total;

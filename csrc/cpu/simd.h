@@ -362,6 +362,10 @@ FRCNN_INLINE void store_boxes(Box* p, const BoxOf<V>& b, int64_t count) {
   store_boxes(reinterpret_cast<float*>(p), b, count);
 }
 
+FRCNN_INLINE BoxOf<V> select(VI mask, const BoxOf<V>& a, const BoxOf<V>& b) {
+  return {mask ? a.x1 : b.x1, mask ? a.y1 : b.y1, mask ? a.x2 : b.x2, mask ? a.y2 : b.y2};
+}
+
 // A vector of boxes with their areas.
 struct BoxPack {
   BoxOf<V> box;

@@ -3,6 +3,7 @@
 #include <limits>
 #include <vector>
 
+#include "cpu/bounds.h"
 #include "cpu/box_tree.h"
 
 namespace frcnn::cpu {
