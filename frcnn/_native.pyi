@@ -18,6 +18,9 @@ def plan(
 def register_options(values: Sequence[float]) -> list[int]:
     """The shape of an empty tensor that stands for these options in this process."""
 
+def bound_entry(name: str, inputs: int, values: Sequence[float]) -> str:
+    """A CPU entry point that needs no options tensor, or "" if this process has none left."""
+
 def library_path() -> str:
     """The library with MindSpore's CPU entry points."""
 

@@ -1,5 +1,6 @@
 // frcnn._native: every op as `name(inputs, options)`, and the settings of the CPU back end.
 #include "aot/aot.h"
+#include "aot/bound.h"
 #include "ops/plan.h"
 #include "python/arrays.h"
 #include "python/options.h"
@@ -13,18 +14,22 @@ using Spec = std::pair<Dims, std::string>;
 
 Dims dims_of(const Shape& shape) { return Dims(shape.dims, shape.dims + shape.rank); }
 
-py::tuple plan(const std::string& name, const std::vector<Spec>& inputs, const py::tuple& options,
-               bool bfloat16) {
+OpId op_named(const std::string& name) {
   const auto& names = op_names();
   const auto found = std::find(names.begin(), names.end(), name);
   if (found == names.end()) reject("there is no op named " + name);
+  return OpId(found - names.begin());
+}
+
+py::tuple plan(const std::string& name, const std::vector<Spec>& inputs, const py::tuple& options,
+               bool bfloat16) {
   Plan plan(bfloat16);
   for (const auto& [dims, type] : inputs) {
     plan.inputs.push_back({nullptr, type_named(type.c_str()), Shape(dims.data(), dims.size())});
   }
   std::vector<double> values;
   PythonOptions reader(options, &values);
-  invoke(OpId(found - names.begin()), reader, plan);
+  invoke(op_named(name), reader, plan);
   values.push_back(0);  // So that the options tensor is never empty.
   std::vector<std::string> input_types;
   std::vector<Spec> outputs;
@@ -55,6 +60,10 @@ void define(py::module_& module) {
   module.def("register_options", [](const std::vector<double>& values) {
     return dims_of(aot::register_options(values));
   });
+  module.def("bound_entry",
+             [](const std::string& name, int inputs, const std::vector<double>& values) {
+               return aot::bound_entry(op_named(name), inputs, values);
+             });
   module.def("library_path", library_path);
   module.def("cpu_targets", cpu_targets);
   module.def("cpu_target", cpu_target);

@@ -51,4 +51,6 @@ class GivenTensors : public Tensors {
   int options_, input_ = 0, output_;
 };
 
+void run_on_cpu(OpId op, const Arguments& arguments);
+
 }  // namespace frcnn::aot

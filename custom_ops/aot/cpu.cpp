@@ -12,10 +12,12 @@ struct CpuTensors final : GivenTensors {
 
 }  // namespace
 
+void run_on_cpu(OpId op, const Arguments& arguments) { CpuTensors(arguments).run(op); }
+
 #define FRCNN_ENTRY(name, Args)                                                     \
   extern "C" int frcnn_##name(int count, void** data, int* ranks, int64_t** shapes, \
                               const char** types, void*, void*) {                   \
-    CpuTensors({count, data, ranks, shapes, types}).run(OpId::name);                \
+    run_on_cpu(OpId::name, {count, data, ranks, shapes, types});                    \
     return 0;                                                                       \
   }
 FRCNN_OPS(FRCNN_ENTRY)

@@ -6,11 +6,13 @@ small tensor after the inputs (see custom_ops/aot/aot.h).
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import Tensor, ops
+from mindspore.ops.primitive import _run_op
 
 from frcnn import _native
 
@@ -58,7 +60,7 @@ def _one_or_all(values: list[Any]) -> Any:
 class _Kernel(ops.Custom):
     """One op with its input types and options fixed, for inputs of any known shape."""
 
-    def __init__(self, name: str, dtypes: Any, options: Options, eager: bool) -> None:
+    def __init__(self, name: str, entry: str, dtypes: Any, options: Options, eager: bool) -> None:
         @lru_cache(1024)
         def infer(*shapes: Shape) -> dict[str, Any]:
             outputs = _plan(name, shapes, dtypes, options)[2]
@@ -69,26 +71,28 @@ class _Kernel(ops.Custom):
             }
 
         def bprop(*args: Any) -> tuple[Tensor, ...]:
-            *inputs, packed, _, grad = args
-            grads = GRADIENTS[name](options, tuple(inputs), grad) if name in GRADIENTS else ()
-            grads += (None,) * (len(inputs) + 1 - len(grads))
-            pairs = zip((*inputs, packed), grads)
+            inputs, grad = args[: len(dtypes)], args[-1]
+            grads = GRADIENTS[name](options, inputs, grad) if name in GRADIENTS else ()
+            pairs = zip_longest(args[:-2], grads)
             return tuple(ops.zeros_like(x) if grad is None else grad for x, grad in pairs)
 
-        self.infer_outputs = infer
-        super().__init__(_entry(name), (1,), ms.float32, "aot", bprop if eager else None)
+        self.infer_outputs, self.inputs = infer, len(dtypes)
+        super().__init__(entry, (1,), ms.float32, "aot", bprop if eager else None)
         # MindSpore reuses a launch, output sizes included, for equal attributes and input shapes.
         self.add_prim_attr("options", repr(options))
 
     def __infer__(self, *args: dict[str, Any]) -> dict[str, Any]:
-        return self.infer_outputs(*[tuple(arg["shape"]) for arg in args[:-1]])
+        return self.infer_outputs(*[tuple(arg["shape"]) for arg in args[: self.inputs]])
+
+    def __call__(self, *args: Tensor) -> Any:
+        return _run_op(self, "Custom", args)  # The base class's other steps do not apply.
 
 
 _kernel = lru_cache(1024)(_Kernel)
 
 
-def _entry(name: str) -> str:
-    return f"{_native.library_path()}:frcnn_{name}"
+def _entry(name: str, bound: str = "") -> str:
+    return f"{_native.library_path()}:{bound or 'frcnn_' + name}"
 
 
 def _symbolic_kernel(name: str, inputs: int, output_types: list[Any]) -> ops.Custom:
@@ -109,14 +113,16 @@ def _handle(values: list[float]) -> Tensor:
 
 @lru_cache(4096)
 def _prepare(name: str, shapes: Any, dtypes: Any, options: Options, eager: bool) -> tuple[Any, ...]:
-    """The operator, its options tensor, and the types to cast the inputs to (or None)."""
+    """The operator, what it takes after the inputs, and the types to cast the inputs to (or None)."""
     names, values, outputs = _plan(name, shapes, dtypes, options)
     wanted = tuple(_TYPES.get(kind, given) for kind, given in zip(names, dtypes))
     casts = None if wanted == dtypes else wanted
     if any(None in shape for shape in shapes):
         output_types = [_TYPES[dtype] for _, dtype in outputs]
-        return _symbolic_kernel(name, len(shapes), output_types), _handle(values), casts
-    return _kernel(name, wanted, options, eager), Tensor(np.array(values)), casts
+        return _symbolic_kernel(name, len(shapes), output_types), (_handle(values),), casts
+    bound = _native.bound_entry(name, len(shapes), values) if eager else ""
+    packed = () if bound else (Tensor(np.array(values)),)
+    return _kernel(name, _entry(name, bound), wanted, options, eager), packed, casts
 
 
 @ops.constexpr(check=False, reuse_result=False)
@@ -136,18 +142,20 @@ def _call_in_graph(name: str, inputs: tuple[Tensor, ...], options: Options) -> A
     kernel, packed, casts = _prepare_in_graph(name, shapes, dtypes, options)
     if casts is not None:
         inputs = tuple([ops.cast(x, dtype) for x, dtype in zip(inputs, casts)])
-    return ops.stop_gradient(kernel(*inputs, packed))
+    return ops.stop_gradient(kernel(*inputs, *packed))
 
 
 def _call_now(name: str, inputs: tuple[Tensor, ...], options: Options) -> Any:
+    shapes: tuple[Shape, ...] = ()
+    dtypes: tuple[Any, ...] = ()
     for x in inputs:
         if not isinstance(x, Tensor):
             raise TypeError(f"an input of {name} must be a Tensor, got {type(x).__name__}")
-    shapes, dtypes = zip(*[(x.shape, x.dtype) for x in inputs])
+        shapes, dtypes = (*shapes, x.shape), (*dtypes, x.dtype)
     kernel, packed, casts = _prepare(name, shapes, dtypes, options, True)
     if casts is not None:
         inputs = tuple([ops.cast(x, dtype) for x, dtype in zip(inputs, casts)])
-    return kernel(*inputs, packed)
+    return kernel(*inputs, *packed)
 
 
 @ops.constexpr(check=False, reuse_result=False)

@@ -1,5 +1,8 @@
 """The shared cases through MindSpore: native, composed, and over the stock primitives."""
 
+import subprocess
+import sys
+
 import pytest
 from support.cases import CASES, assert_agrees, names
 from support.tensors import in_mode, through_ops
@@ -58,3 +61,16 @@ def test_stock_baseline_means_the_same(name):
     call = CASES[name]()
     with backend.use("stock"):
         assert_agrees(through_ops(call), call)
+
+
+def test_more_option_sets_than_bound_entry_points():
+    code = """
+import mindspore as ms
+from frcnn import ops
+base = ms.ops.zeros((1, 4))
+assert all(ops.grid_anchors(base, (1, 2), s).asnumpy()[1, 0] == s for s in range(1, 600))
+features = ms.ops.ones((1, 1, 4, 4))
+grad = ms.grad(lambda x: ops.roi_align(x, ms.Tensor([[0.0, 0, 0, 4, 4]]), 2).sum())(features)
+assert (grad.asnumpy() == 0.25).all()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
