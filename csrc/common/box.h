@@ -47,9 +47,13 @@ FRCNN_INLINE T intersection(const BoxOf<T>& a, const BoxOf<T>& b, float offset) 
 
 // The one IoU formula. Symmetric to the bit, and 0 rather than NaN for any degenerate box.
 template <class T>
-FRCNN_INLINE T iou(const BoxOf<T>& a, T area_a, const BoxOf<T>& b, T area_b, float offset) {
-  const T shared = intersection(a, b, offset);
+FRCNN_INLINE T iou_of(T shared, T area_a, T area_b) {
   return maximum(shared / (area_a + area_b - shared), T{});
+}
+
+template <class T>
+FRCNN_INLINE T iou(const BoxOf<T>& a, T area_a, const BoxOf<T>& b, T area_b, float offset) {
+  return iou_of(intersection(a, b, offset), area_a, area_b);
 }
 
 // The part of a that b covers.

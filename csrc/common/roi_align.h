@@ -60,9 +60,14 @@ struct RoiAxis {
   FRCNN_INLINE void on_map(int bin_index, int& first, int& last) const {
     first = 0, last = samples;
     if (samples <= 64) return;  // A fixed ratio is at most 64, so the rest have a step near 1.
+    within(bin_index, -1.0f, float(size), first, last);
+  }
+
+  // The same for the positions from `low` to `high`, where samples are half a pixel or more apart.
+  FRCNN_INLINE void within(int bin_index, float low, float high, int& first, int& last) const {
     const float step = bin / float(samples), origin = start + float(bin_index) * bin;
-    first = int(clamp((-1.0f - origin) / step - 8.0f, 0.0f, float(samples)));
-    last = int(clamp((float(size) - origin) / step + 8.0f, 0.0f, float(samples)));
+    first = int(clamp((low - origin) / step - 8.0f, 0.0f, float(samples)));
+    last = int(clamp((high - origin) / step + 8.0f, 0.0f, float(samples)));
   }
 };
 

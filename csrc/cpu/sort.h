@@ -1,15 +1,9 @@
-// Sorting and selecting (key, index) pairs, each packed in 64 bits.
+// Sorting and selecting items.
 #pragma once
 
-#include <cstdint>
+#include "common/item.h"
 
 namespace frcnn::cpu {
-
-using Item = uint64_t;
-
-inline Item item(uint32_t key, int64_t index) { return uint64_t(key) << 32 | uint32_t(index); }
-inline uint32_t key_of(Item i) { return uint32_t(i >> 32); }
-inline int64_t index_of(Item i) { return int64_t(uint32_t(i)); }
 
 // Ascending by key, then by index.
 void sort_items(Item* items, int64_t count);
