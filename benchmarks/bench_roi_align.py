@@ -1,0 +1,104 @@
+"""ROIAlign and its backward on NCHW features, in the mode that every peer has.
+
+The backward is the operator that each framework's autodiff calls, without the forward.
+"""
+
+import numpy as np
+from harness import framework, peers
+from harness.boxes import inclusive_rois
+from harness.cases import OVERHEAD, Case, Entry, Target, arrays, call, compare, numpy_reference
+from mindspore.ops.operations._grad_ops import ROIAlignGrad
+
+import frcnn.ops
+from frcnn import workloads as w
+from frcnn.ops import custom
+
+SCALE, RATIO = 1 / 8, 2
+SAMPLING = {"spatial_scale": SCALE, "sampling_ratio": RATIO, "mode": "legacy"}
+
+
+def case(count, size, shape, *targets, backward=False):
+    def make(rng):
+        rois = w.rois(rng, count, shape[0], (8 * shape[2], 8 * shape[3]))
+        if not backward:
+            return call("roi_align", w.normal(rng, *shape), rois, size, **SAMPLING)
+        grad = w.normal(rng, count, shape[1], size, size)
+        return call("roi_align_backward", grad, rois, shape, **SAMPLING)
+
+    name = f"ROIAlign{' backward' * backward} {count:,} RoIs, {size}×{size}"
+    return Case(f"{name}, on {'×'.join(map(str, shape))}", make, targets)
+
+
+def mindspore(ops, given):
+    size = given.args[2]
+    return framework.Program(ops.ROIAlign(size, size, SCALE, RATIO, 0), given.args[:2])
+
+
+def mindspore_backward(ops, given):
+    grad, rois, shape = given.args
+    stock = ROIAlignGrad(*grad.shape[2:], SCALE, RATIO)
+
+    def own(grad, rois, features):
+        return custom.call("roi_align_backward", (grad, rois, features), (SCALE, RATIO, "legacy"))
+
+    def theirs(grad, rois):
+        return stock(grad, rois, shape)
+
+    if ops is frcnn.ops:
+        return framework.Program(own, (grad, rois, np.zeros(shape, np.float32)))
+    return framework.Program(theirs, (grad, inclusive_rois(rois, SCALE)))
+
+
+def torchvision(given):
+    torch, vision = peers.torch_and_vision()
+    features, rois = map(torch.from_numpy, given.args[:2])
+    return Entry(lambda: vision.ops.roi_align(features, rois, given.args[2], SCALE, RATIO))
+
+
+def torchvision_backward(given):
+    torch, vision = peers.torch_and_vision()
+    grad, rois = map(torch.from_numpy, given.args[:2])
+    features = torch.zeros(given.args[2], requires_grad=True)
+    pooled = vision.ops.roi_align(features, rois, grad.shape[2], SCALE, RATIO)
+    return Entry(lambda: torch.autograd.grad(pooled, features, grad, retain_graph=True)[0])
+
+
+def graph(given):
+    features, rois, size = given.args
+    inputs = {"x": features, "rois": rois[:, 1:].copy(), "images": rois[:, 0].astype(np.int64)}
+    body = f"""
+        y = RoiAlign<output_height = {size}, output_width = {size}, spatial_scale = {SCALE},
+            sampling_ratio = {RATIO}, coordinate_transformation_mode = "output_half_pixel">
+            (x, rois, images)
+    """
+    return peers.onnx_model(body, inputs), inputs, np.asarray
+
+
+LARGE, COMMON = (2, 256, 96, 160), {"numpy": numpy_reference, "scalar": peers.scalar}
+test_roi_align = compare(
+    [
+        case(8, 2, (1, 4, 16, 16), *OVERHEAD),
+        case(10, 7, (1, 256, 96, 160)),
+        case(100, 14, (1, 100, 50, 76)),
+        case(1000, 7, LARGE, Target(8)),
+    ],
+    {
+        "arrays": arrays,
+        **framework.swapped(mindspore),
+        **COMMON,
+        "torchvision": torchvision,
+        **peers.runtimes(graph),
+    },
+)
+test_roi_align_backward = compare(
+    [
+        case(100, 14, (1, 100, 50, 76), backward=True),
+        case(1000, 7, LARGE, Target(25), backward=True),
+    ],
+    {
+        "arrays": arrays,
+        **framework.swapped(mindspore_backward),
+        **COMMON,
+        "torchvision": torchvision_backward,
+    },
+)

@@ -1,0 +1,139 @@
+"""RPN targets and RoI sampling. Samples are random, so each is held to the rule instead."""
+
+import numpy as np
+from harness import framework, peers, zoo
+from harness.boxes import exclusive
+from harness.cases import STOCK, Case, Entry, Target, arrays, call, compare, numpy_reference
+
+from frcnn import kernels
+from frcnn import workloads as w
+
+SEED, ROI_STDS = np.int32([7, 1]), (0.1, 0.1, 0.2, 0.2)
+TORCHVISION_RULE = {"min_pos_iou": 0.0, "claim": "best", "allowed_border": np.inf}
+
+
+def truth(rng, batch, count, rows):
+    """Whole numbers, so that every library finds the same ties. Rows past `count` are padding."""
+    boxes, labels = w.ground_truth(rng, batch, rows)
+    labels[:, count:] = 0
+    return boxes.round(), labels
+
+
+def rpn_counts(result, given):
+    anchors, gt_boxes, gt_labels, *_ = given.args
+    rule = {"pos_iou": 0.7, "neg_iou": 0.3, "min_pos_iou": 0.3, **given.kwargs}
+    everywhere = rule.pop("allowed_border", 0) == np.inf
+    inside = kernels.check_valid(anchors, [*w.PICTURE, 1]) | everywhere
+    counts = []
+    for rows, labels, deltas, boxes, kinds in zip(*result, gt_boxes, gt_labels):
+        assigned = kernels.assign_boxes(anchors, boxes, gt_labels=kinds, valid=inside, **rule)
+        positives, negatives = rows[labels == 1], rows[labels == 0]
+        assert (assigned[positives] >= 0).all() and (assigned[negatives] == -1).all()
+        decoded = kernels.decode_boxes(anchors[positives], deltas[labels == 1], offset=1)
+        np.testing.assert_allclose(decoded, boxes[assigned[positives]], atol=0.01)
+        counts.append([len(set(positives)), len(set(negatives))])
+    return counts
+
+
+def rpn_case(name, batch, count, rows, rule, *targets, without):
+    def make(rng):
+        inputs = (w.anchors(), *truth(rng, batch, count, rows), w.image_sizes(batch), SEED)
+        return call("rpn_targets", *inputs, offset=1, **rule)
+
+    return Case(f"RPN targets, {name}", make, targets, without, rpn_counts)
+
+
+def torchvision_rpn(given):
+    torch, vision = peers.torch_and_vision()
+    anchors, boxes = (torch.from_numpy(exclusive(x)) for x in given.args[:2])
+    rpn = vision.models.detection.rpn.RegionProposalNetwork(
+        None, None, 0.7, 0.3, 256, 0.5, {}, {}, 0.7
+    )
+    grids, targets = [anchors] * len(boxes), [{"boxes": own} for own in boxes]
+
+    def run():
+        labels, matched = rpn.assign_targets_to_anchors(grids, targets)
+        return *rpn.fg_bg_sampler(labels), rpn.box_coder.encode(matched, grids)
+
+    def read(result):
+        images = []
+        for positive, negative, deltas in zip(*result):
+            rows = np.flatnonzero(positive | negative)
+            images.append((rows, positive.numpy()[rows], deltas.numpy()[rows]))
+        return zip(*images)
+
+    return Entry(run, read)
+
+
+def roi_counts(result, given):
+    counts = []
+    for rois, labels, deltas, boxes, kinds in zip(*result, *given.args[2:4]):
+        boxes, kinds, positive = boxes[kinds > 0], kinds[kinds > 0], labels > 0
+        ious = kernels.box_iou(rois, boxes, offset=1)
+        decoded = kernels.decode_boxes(rois, deltas, stds=ROI_STDS, offset=1)
+        right = (
+            (ious >= 0.5) & (kernels.box_iou(decoded, boxes) > 0.999) & (labels[:, None] == kinds)
+        )
+        assert right[positive].any(axis=1).all() and (ious[labels == 0] < 0.5).all()
+        counts.append([positive.sum(), (labels == 0).sum()])
+    return counts
+
+
+def roi_case(count, rows, *targets):
+    def make(rng):
+        boxes, labels = truth(rng, 2, count, rows)
+        near = np.stack([w.around(rng, own[:count], 500, 0.15) for own in boxes])
+        proposals = np.hstack([near, w.ground_truth(rng, 2, 1500)[0]]).round()
+        return call(
+            "sample_rois", proposals, np.ones((2, 2000), bool), boxes, labels, SEED, offset=1
+        )
+
+    padding = f" in {rows} rows" * (rows > count)
+    return Case(f"RoI sampling, 2 × 2,000, {count} boxes{padding}", make, targets, (), roi_counts)
+
+
+def torchvision_rois(given):
+    torch, vision = peers.torch_and_vision()
+    heads = vision.models.detection.roi_heads.RoIHeads(
+        None, None, None, 0.5, 0.5, 512, 0.25, None, 0.05, 0.5, 100
+    )
+    proposals = list(torch.from_numpy(exclusive(given.args[0])))
+    targets = [
+        {
+            "boxes": torch.tensor(exclusive(boxes[kinds > 0])),
+            "labels": torch.tensor(kinds[kinds > 0]).long(),
+        }
+        for boxes, kinds in zip(*given.args[2:4])
+    ]
+
+    def read(result):
+        rois, _, labels, deltas = (np.stack(part) for part in result)
+        return rois - [0, 0, 1, 1], labels, deltas
+
+    return Entry(lambda: heads.select_training_samples(proposals, targets), read)
+
+
+COMMON = {"arrays": arrays, **framework.composed(framework.stage), "numpy": numpy_reference}
+test_rpn_targets = compare(
+    [
+        rpn_case(
+            "10 boxes in 128 rows",
+            1,
+            10,
+            128,
+            {},
+            Target(300, ("zoo",)),
+            without=("torchvision", "numpy"),
+        ),
+        rpn_case("2 × 10 boxes, torchvision's rule", 2, 10, 10, TORCHVISION_RULE, without=("zoo",)),
+    ],
+    {
+        **COMMON,
+        "zoo": lambda given: framework.running(zoo.rpn_targets(given), graph=True),
+        "torchvision": torchvision_rpn,
+    },
+)
+test_sample_rois = compare(
+    [roi_case(10, 128, Target(50, STOCK)), roi_case(10, 10), roi_case(100, 100)],
+    {**COMMON, "torchvision": torchvision_rois},
+)

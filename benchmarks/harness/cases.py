@@ -1,0 +1,140 @@
+"""Cases, contenders, and the test that times each contender on each case."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+
+from frcnn import kernels, reference
+from frcnn.workloads import Call
+
+# Contenders by the name that `-k` selects, with their headings.
+OWN = {"arrays": "arrays", "pynative": "PyNative", "graph": "graph", "akg": "AKG"}
+PEERS = {
+    "numpy": "NumPy",
+    "stock_pynative": "stock PyNative",
+    "stock_graph": "stock graph",
+    "zoo": "model zoo",
+    "scalar": "Cython loop",
+    "torchvision": "torchvision",
+    "openvino": "OpenVINO",
+    "onnxruntime": "ONNX Runtime",
+    "cython_bbox": "cython_bbox",
+}
+STOCK = ("stock_pynative", "stock_graph")
+MINDSPORE = ("pynative", "graph", *STOCK)
+
+
+class Target(NamedTuple):
+    """`face` should be `ratio` times as fast as the fastest of the contenders `over`."""
+
+    ratio: float
+    over: tuple[str, ...] = tuple(PEERS)
+    face: str = "arrays"
+
+
+# On tiny inputs: a tenth of stock's time through arrays, and level with it through MindSpore.
+OVERHEAD = (
+    Target(10, STOCK),
+    Target(1, ("stock_pynative",), "pynative"),
+    Target(1, ("stock_graph",), "graph"),
+)
+
+
+def _itself(result: Any, call: Call | None = None) -> Any:
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    make: Callable[[np.random.Generator], Call]
+    targets: tuple[Target, ...] = ()
+    # Contenders that lack this variant, or that would take many seconds.
+    without: tuple[str, ...] = ()
+    # The part of a result that must agree, where more than one result is right.
+    digest: Callable[[Any, Call], Any] = _itself
+
+
+class Entry(NamedTuple):
+    """A contender, ready to go. Only `run` is timed; `read` gives its result in frcnn's form."""
+
+    run: Callable[[], Any]
+    read: Callable[[Any], Any] = _itself
+
+
+# A contender that needs a setting while it runs gives a context manager.
+Contender = Callable[[Call], Entry | AbstractContextManager[Entry]]
+
+
+def call(op: str, *args: Any, **kwargs: Any) -> Call:
+    return Call(op, args, kwargs)
+
+
+def function(run: Callable[..., Any]) -> Contender:
+    """A contender from a function with the op's own signature."""
+    return lambda given: Entry(lambda: run(*given.args, **given.kwargs))
+
+
+def arrays(given: Call) -> Entry:
+    return function(getattr(kernels, given.op))(given)
+
+
+def numpy_reference(given: Call) -> Entry:
+    return function(getattr(reference, given.op))(given)
+
+
+@lru_cache(1)
+def prepared(case: Case) -> tuple[Call, Any]:
+    """The case's call, and the result that every contender must give."""
+    given = case.make(np.random.default_rng(zlib.crc32(case.name.encode())))
+    return given, case.digest(given.on(kernels), given)
+
+
+def assert_same(got: Any, expected: Any) -> None:
+    """Integers must be equal. Floats get room for another library's order of operations."""
+    if isinstance(expected, tuple):
+        assert len(got) == len(expected), f"{len(got)} outputs in place of {len(expected)}"
+        for pair in zip(got, expected):
+            assert_same(*pair)
+        return
+    got, expected = np.asarray(got), np.asarray(expected)
+    assert got.shape == expected.shape, f"shape {got.shape} in place of {expected.shape}"
+    if expected.dtype.kind != "f":
+        np.testing.assert_array_equal(got, expected)
+    elif expected.size:
+        error, scale = np.abs(got - expected).max(), max(expected.max(), -expected.min())
+        assert error <= 1e-4 * scale, f"off by {error} where values reach {scale}"
+
+
+def compare(cases: Iterable[Case], contenders: Mapping[str, Contender]) -> Callable[..., None]:
+    """A test for each case and contender, with an id such as nms_2000_clustered-openvino."""
+
+    def slug(case: Case) -> str:
+        return "_".join(re.findall("[a-z0-9]+", case.name.lower().replace(",", "")))
+
+    pairs = [
+        pytest.param(case, name, id=f"{slug(case)}-{name}")
+        for case in cases
+        for name in contenders
+        if name not in case.without
+    ]
+
+    @pytest.mark.parametrize(("case", "name"), pairs)
+    def test(measure: Callable[..., None], case: Case, name: str) -> None:
+        given, expected = prepared(case)
+        made = contenders[name](given)
+        with nullcontext(made) if isinstance(made, Entry) else made as entry:
+
+            def check(result: Any) -> None:
+                assert_same(case.digest(entry.read(result), given), expected)
+
+            measure(case, name, entry.run, check)
+
+    return test
