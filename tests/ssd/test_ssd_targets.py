@@ -90,6 +90,16 @@ def test_negatives_have_the_highest_softmax_loss(scene):
         assert loss[own == 0].min(initial=np.inf) >= loss[own < 0].max(initial=0) - 1e-5
 
 
+@pytest.mark.parametrize("scale", [0.003, 0.1, 1, 30])
+@pytest.mark.parametrize("columns", [2, 21, 1204])
+def test_mining_is_exact_among_close_losses(target, scale, columns):
+    preds = np.random.default_rng(0).normal(0, scale, (1, 2000, columns)).astype(np.float32)
+    none = np.zeros((1, 2000), np.int32)
+    chosen = kernels.sample_hard_negatives(none - 1, preds, none, min_samples=300) == -1
+    losses = np.logaddexp.reduce(preds.astype(np.float64), axis=2) - preds[..., 0]
+    assert chosen.sum() == 300 and losses[chosen].min() >= losses[~chosen].max() - 1e-5
+
+
 @given(scenes())
 def test_targets_decode_to_a_box_of_their_class(scene):
     anchors, _, boxes, ids = scene
