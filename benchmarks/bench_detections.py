@@ -5,6 +5,7 @@ from harness import framework, peers
 from harness.cases import STOCK, Case, Entry, Target, arrays, call, compare, numpy_reference
 
 from frcnn import workloads as w
+from frcnn.reference.arrays import padded
 
 MIN_SIZE = 1e-2  # torchvision's
 
@@ -31,7 +32,7 @@ def torchvision(given):
     def run():
         return heads.postprocess_detections(logits, deltas, [proposals], [w.PICTURE])
 
-    return Entry(run, lambda result: [np.stack(part) for part in result])
+    return Entry(run, lambda result: [padded(part, 100)[None] for [part] in result])
 
 
 test_detections = compare(

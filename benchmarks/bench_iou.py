@@ -65,10 +65,10 @@ def graph(given):
 CASES = [
     case(8, 8, "clustered", *OVERHEAD),
     case(100, 10, "COCO"),
-    case(2000, 128, "scattered", Target(3)),
+    case(2000, 128, "scattered", Target(3, ("cython_bbox",)), Target(3)),
     case(1000, 1000, "COCO"),
     case(100_000, 7, "clustered"),
-    case(245_520, 128, "anchors", Target(6)),
+    case(245_520, 128, "anchors", Target(6, ("cython_bbox",)), Target(6)),
 ]
 test_iou = compare(
     CASES,

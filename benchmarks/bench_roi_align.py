@@ -93,7 +93,7 @@ test_roi_align = compare(
 test_roi_align_backward = compare(
     [
         case(100, 14, (1, 100, 50, 76), backward=True),
-        case(1000, 7, LARGE, Target(25), backward=True),
+        case(1000, 7, LARGE, Target(25, ("torchvision",)), Target(25), backward=True),
     ],
     {
         "arrays": arrays,

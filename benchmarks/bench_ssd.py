@@ -3,10 +3,12 @@
 import numpy as np
 from harness import framework
 from harness.boxes import KINDS
-from harness.cases import STOCK, Case, Target, arrays, call, compare, function
+from harness.cases import STOCK, Case, Target, arrays, call, compare, function, numpy_reference
 
 from frcnn import kernels, ops, reference
 from frcnn import workloads as w
+
+TARGETS = (Target(50, ("reference",)), Target(50, ("numpy",)))
 
 
 def case(batch, count, kind, classes, *targets, without=()):
@@ -77,8 +79,13 @@ def mindspore(given):
 test_ssd_targets = compare(
     [
         case(1, 8, "COCO", 0),
-        case(32, 8, "scattered", 20, Target(50, ("numpy",))),
-        case(32, 40, "COCO", 80, Target(50, ("numpy",)), without=STOCK),
+        case(32, 8, "scattered", 20, *TARGETS),
+        case(32, 40, "COCO", 80, *TARGETS, without=STOCK),
     ],
-    {"arrays": arrays, **framework.composed(mindspore), "numpy": function(numpy)},
+    {
+        "arrays": arrays,
+        **framework.composed(mindspore),
+        "numpy": function(numpy),
+        "reference": numpy_reference,
+    },
 )

@@ -18,6 +18,7 @@ from frcnn.workloads import Call
 OWN = {"arrays": "arrays", "pynative": "PyNative", "graph": "graph", "akg": "AKG"}
 PEERS = {
     "numpy": "NumPy",
+    "reference": "NumPy reference",
     "stock_pynative": "stock PyNative",
     "stock_graph": "stock graph",
     "zoo": "model zoo",

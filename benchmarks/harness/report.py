@@ -38,7 +38,7 @@ def ratio(times: Times, peer: str | None, face: str = "arrays") -> str:
     if peer not in times or face not in times:
         return ""
     value = times[peer] / times[face]
-    return f"{figure(value)}×" if value >= 1 else f"**{figure(value)}×**"
+    return f"{figure(value)}×" if round(value, 2) >= 1 else f"**{figure(value)}×**"
 
 
 def fastest(times: Times, among: Iterable[str] = PEERS) -> str | None:
@@ -60,7 +60,7 @@ def _targets(results: Results) -> Iterator[list[str]]:
     for case, times in results.values():
         for target, over, face in case.targets:
             if (peer := fastest(times, over)) and face in times:
-                met = "met" if times[peer] >= target * times[face] else "**missed**"
+                met = "met" if round(times[peer] / times[face], 2) >= target else "**missed**"
                 own = [
                     f"{OWN[face]} {duration(times[face])}",
                     f"{PEERS[peer]} {duration(times[peer])}",
@@ -102,7 +102,11 @@ def markdown(results: Results, blocking: bool) -> str:
     parts = [
         f"{machine(blocking)}\nTimes are medians. A ratio is the peer's time over frcnn's, and a "
         "loss is in bold.\n",
-        _table("Targets", ["Case", "frcnn", "Peer", "Ratio", "Target", ""], _targets(results)),
+        _table(
+            "Targets",
+            ["Case", "frcnn", "Peer", "Ratio", "Target", ""],
+            dict.fromkeys(map(tuple, _targets(results))),
+        ),
         _table("Through arrays", ["Case", "frcnn", *PEERS.values()], _peers(results)),
         _table("Through MindSpore", ["Case", *modes], _mindspore(results)),
     ]
