@@ -1,6 +1,8 @@
 """Builds the native libraries with CMake. All metadata is in pyproject.toml."""
 
 import os
+import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,12 +11,30 @@ import pybind11
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+ROOT = Path(__file__).resolve().parent
+ASCEND = runpy.run_path(str(ROOT / "frcnn/custom_ops/ascend_build.py"))
+CANN = ASCEND["find_cann"]()
+
+
+def add_custom_ops(package: Path) -> None:
+    """Adds the AKG and Ascend sources, and the built Ascend operators if CANN is here."""
+    if package != ROOT / "frcnn/custom_ops":  # An editable install reads them from the checkout.
+        for name in ("akg", "ascend"):
+            shutil.rmtree(package / name, ignore_errors=True)
+            shutil.copytree(ROOT / "custom_ops" / name, package / name)
+    shutil.rmtree(ASCEND["package_folder"](package).parent, ignore_errors=True)
+    if CANN:
+        try:
+            ASCEND["build"](ASCEND["package_folder"](package), CANN)
+        except ASCEND["BuildError"] as error:
+            print(f"warning: installing without the Ascend operators: {error}", file=sys.stderr)
+
 
 class BuildWithCMake(build_ext):
     def run(self) -> None:
         output = Path(self.get_ext_fullpath("frcnn._native")).resolve().parent
         configure = [
-            *("cmake", "-S", str(Path(__file__).resolve().parent), "-B", self.build_temp),
+            *("cmake", "-S", str(ROOT), "-B", self.build_temp),
             *("-G", "Ninja", "--fresh"),
             "-DCMAKE_BUILD_TYPE=Release",
             f"-DFRCNN_OUTPUT={output}",
@@ -24,6 +44,12 @@ class BuildWithCMake(build_ext):
         subprocess.run(configure, check=True)
         jobs = str(len(os.sched_getaffinity(0)))
         subprocess.run(["cmake", "--build", self.build_temp, "--parallel", jobs], check=True)
+        add_custom_ops(output / "custom_ops")
 
 
-setup(ext_modules=[Extension("frcnn._native", [])], cmdclass={"build_ext": BuildWithCMake})
+setup(
+    ext_modules=[Extension("frcnn._native", [])],
+    cmdclass={"build_ext": BuildWithCMake},
+    # The custom compiler is part of MindSpore, which an isolated build does not otherwise have.
+    setup_requires=["mindspore>=2.10,<2.11", "numpy<2"] if CANN else [],
+)

@@ -15,6 +15,7 @@ COMMANDS = {
     "subset": "make a smaller COCO set, by class names and image counts",
     "mindrecord": "write a COCO folder as MindRecord files",
     "convert": "turn torchvision or MindSpore model zoo weights into a checkpoint",
+    "build-ascend": "build and install the Ascend operators with CANN, then check them",
 }
 
 
@@ -29,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
-        module = import_module(f"frcnn.cli.{name}")
+        module = import_module(f"frcnn.cli.{name.replace('-', '_')}")
         command = commands.add_parser(name, help=summary, description=summary)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -17,6 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def check() -> int:
+    """In a new process, because CANN looks for operators only when it starts."""
+    return subprocess.call([sys.executable, "-m", "frcnn", "check"])
+
+
 def run(args: argparse.Namespace) -> int:
     cann = args.cann or ascend_build.find_cann()
     if cann is None:
@@ -26,4 +31,4 @@ def run(args: argparse.Namespace) -> int:
     print(ascend_build.NOTICE)
     print(f"Building with the CANN in {cann}", flush=True)
     print(f"Installed in {ascend_build.build(ascend_build.user_folder(), cann)}", flush=True)
-    return 0 if args.no_check else subprocess.call([sys.executable, "-m", "frcnn", "check"])
+    return 0 if args.no_check else check()

@@ -68,7 +68,7 @@ def user_folder() -> Path:
     return Path(data) / "frcnn" / "ascend" / _version()
 
 
-def _missing(vendor: Path, chip: str) -> list[str]:
+def missing(vendor: Path, chip: str) -> list[str]:
     """The operators that MindSpore would not find in `vendor`."""
     info = vendor / "op_impl/ai_core/tbe/config" / chip / f"aic-{chip}-ops-info.json"
     present = json.loads(info.read_bytes()) if info.is_file() else {}
@@ -126,8 +126,8 @@ def _compile(cann: Path, work: Path, log: Path) -> Path:
         raise BuildError(f"MindSpore's custom compiler exited with status {status}")
     vendor = work / "opp/vendors" / _VENDOR
     for chip in CHIPS:
-        if missing := _missing(vendor, chip):
-            raise BuildError(f"the build left out {', '.join(missing)} for {chip}")
+        if absent := missing(vendor, chip):
+            raise BuildError(f"the build left out {', '.join(absent)} for {chip}")
     return vendor
 
 

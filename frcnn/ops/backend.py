@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import mindspore as ms
 
+from frcnn.ops.ascend import installation
+
 PRIMITIVES = (
     "box_iou",
     "encode_boxes",
@@ -26,7 +28,9 @@ STAGES = (
     "detections",
     "ssd_targets",
 )
-PREFERENCES = ("auto", "composed", "stock")
+AKG_KERNELS = ("box_iou", "encode_boxes", "decode_boxes", "grid_anchors")
+ASCEND_KERNELS = (*AKG_KERNELS, "nms_with_mask", "roi_align")
+PREFERENCES = ("auto", "composed", "stock", "akg")
 
 
 class Choice(NamedTuple):
@@ -52,8 +56,9 @@ def use(name: str) -> Iterator[None]:
     """Within the block, runs and compiles ops with another preference than FRCNN_BACKEND.
 
     "auto" is the fastest form that the device has. "composed" builds the stages from MindSpore ops
-    and frcnn's primitives. "stock" does the same with MindSpore's own primitives. A graph keeps the
-    choices that it was compiled with.
+    and frcnn's primitives. "stock" does the same with MindSpore's own primitives. "akg" is "auto"
+    with the AKG kernels in place of those that they cover. A graph keeps the choices that it was
+    compiled with.
     """
     global _preference
     before, _preference = _preference, _checked(name)
@@ -68,7 +73,22 @@ def device() -> str:
     return str(ms.get_current_device().device_target)
 
 
+def _on_ascend(op: str) -> Choice:
+    if op not in ASCEND_KERNELS:
+        return Choice("ascend.fallback", "there is no Ascend kernel, so tensor ops stand in")
+    if obstacle := installation.obstacle():
+        return Choice("ascend.fallback", obstacle)
+    return Choice("ascend.primitives", "the Ascend operators are installed")
+
+
 def choose(op: str) -> Choice:
+    if _preference == "akg" and op in AKG_KERNELS:
+        if device() == "Ascend":
+            raise ValueError("the akg back end cannot run on Ascend: MindSpore has no AKG for it")
+        return Choice("akg", "the akg back end was asked for")
+    if device() == "Ascend" and op in PRIMITIVES:
+        asked = Choice("ascend.fallback", "the stock back end was asked for")
+        return asked if _preference == "stock" else _on_ascend(op)
     substitute = "composed" if op in STAGES else "stock"
     if _preference in (substitute, "stock"):
         return Choice(substitute, f"the {_preference} back end was asked for")

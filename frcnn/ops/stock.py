@@ -14,11 +14,11 @@ from frcnn.kernels.convert import Four
 Inputs = tuple[Tensor, ...]
 
 
-def _wide(x: Tensor) -> Tensor:
+def wide(x: Tensor) -> Tensor:
     return ops.cast(x, ms.float32)
 
 
-def _stored(result: Tensor, inputs: Inputs) -> Tensor:
+def stored(result: Tensor, inputs: Inputs) -> Tensor:
     half = inputs[0].dtype == ms.float16 and inputs[-1].dtype == ms.float16
     return ops.cast(result, ms.float16) if half else result
 
@@ -37,14 +37,18 @@ def _floats(values: Four) -> Four:
     return float(values[0]), float(values[1]), float(values[2]), float(values[3])
 
 
-def _pair(value: Any) -> Any:
+def pair(value: Any) -> Any:
     return value if isinstance(value, tuple) else (value, value)
 
 
 def box_iou(inputs: Inputs, mode: str, offset: int) -> Tensor:
-    a, b = _wide(inputs[0]), _wide(inputs[1])
     if offset == 1 and mode != "giou":
-        return _stored(ops.IOU(mode)(b, a), inputs)
+        return stored(ops.IOU(mode)(wide(inputs[1]), wide(inputs[0])), inputs)
+    return iou_by_arithmetic(inputs, mode, offset)
+
+
+def iou_by_arithmetic(inputs: Inputs, mode: str, offset: int) -> Tensor:
+    a, b = wide(inputs[0]), wide(inputs[1])
     a_near, a_far, b_near, b_far = a[:, None, :2], a[:, None, 2:], b[None, :, :2], b[None, :, 2:]
     shared = _area(ops.maximum(a_near, b_near), ops.minimum(a_far, b_far), offset)
     own = _area(a_near, a_far, offset)
@@ -53,7 +57,7 @@ def box_iou(inputs: Inputs, mode: str, offset: int) -> Tensor:
     if mode == "giou":
         hull = _area(ops.minimum(a_near, b_near), ops.maximum(a_far, b_far), offset)
         result = result - _ratio(hull - joined, hull)
-    return _stored(result, inputs)
+    return stored(result, inputs)
 
 
 def _centres_and_sides(boxes: Tensor, offset: int) -> tuple[Tensor, Tensor]:
@@ -61,15 +65,15 @@ def _centres_and_sides(boxes: Tensor, offset: int) -> tuple[Tensor, Tensor]:
 
 
 def encode_boxes(inputs: Inputs, means: Four, stds: Four, offset: int) -> Tensor:
-    anchors, boxes = _wide(inputs[0]), _wide(inputs[1])
+    anchors, boxes = wide(inputs[0]), wide(inputs[1])
     if offset == 1:
-        return _stored(ops.BoundingBoxEncode(_floats(means), _floats(stds))(anchors, boxes), inputs)
+        return stored(ops.BoundingBoxEncode(_floats(means), _floats(stds))(anchors, boxes), inputs)
     anchor_centres, anchor_sides = _centres_and_sides(anchors, offset)
     centres, sides = _centres_and_sides(boxes, offset)
     deltas = ops.concat(
         ((centres - anchor_centres) / anchor_sides, ops.log(sides / anchor_sides)), 1
     )
-    return _stored((deltas - Tensor(means, ms.float32)) / Tensor(stds, ms.float32), inputs)
+    return stored((deltas - Tensor(means, ms.float32)) / Tensor(stds, ms.float32), inputs)
 
 
 @ops.constexpr
@@ -80,12 +84,19 @@ def _log_limit(wh_ratio_clip: float) -> float:
 def decode_boxes(
     inputs: Inputs, means: Four, stds: Four, offset: int, wh_ratio_clip: float, max_shape: Any
 ) -> Tensor:
-    anchors, deltas = _wide(inputs[0]), _wide(inputs[1])
-    height, width = _pair(max_shape)
+    height, width = pair(max_shape)
     if offset == 1 and height != inf:
         size = (int(height) - 1, int(width) - 1)
         decode = ops.BoundingBoxDecode(size, _floats(means), _floats(stds), float(wh_ratio_clip))
-        return _stored(decode(anchors, deltas), inputs)
+        return stored(decode(wide(inputs[0]), wide(inputs[1])), inputs)
+    return decode_by_arithmetic(inputs, means, stds, offset, wh_ratio_clip, max_shape)
+
+
+def decode_by_arithmetic(
+    inputs: Inputs, means: Four, stds: Four, offset: int, wh_ratio_clip: float, max_shape: Any
+) -> Tensor:
+    anchors, deltas = wide(inputs[0]), wide(inputs[1])
+    height, width = pair(max_shape)
     deltas = deltas * Tensor(stds, ms.float32) + Tensor(means, ms.float32)
     centres, sides = _centres_and_sides(anchors, offset)
     centres = centres + sides * deltas[:, :2]
@@ -96,24 +107,24 @@ def decode_boxes(
         boxes = ops.minimum(
             ops.relu(boxes), Tensor((width, height, width, height), ms.float32) - offset
         )
-    return _stored(boxes, inputs)
+    return stored(boxes, inputs)
 
 
 def nms_with_mask(inputs: Inputs, iou_threshold: float) -> tuple[Tensor, Tensor, Tensor]:
-    rows, index, mask = ops.NMSWithMask(float(iou_threshold))(_wide(inputs[0]))
-    return _stored(rows, inputs), index, mask
+    rows, index, mask = ops.NMSWithMask(float(iou_threshold))(wide(inputs[0]))
+    return stored(rows, inputs), index, mask
 
 
 def grid_anchors(inputs: Inputs, feature_shape: Any, stride: Any) -> Tensor:
-    height, width = _pair(feature_shape)
-    stride_y, stride_x = _pair(stride)
-    down = _wide(ops.arange(height)).reshape(-1, 1, 1, 1) * Tensor((0, stride_y) * 2, ms.float32)
-    across = _wide(ops.arange(width)).reshape(-1, 1, 1) * Tensor((stride_x, 0) * 2, ms.float32)
-    return _stored((down + across + _wide(inputs[0])).reshape(-1, 4), inputs)
+    height, width = pair(feature_shape)
+    stride_y, stride_x = pair(stride)
+    down = wide(ops.arange(height)).reshape(-1, 1, 1, 1) * Tensor((0, stride_y) * 2, ms.float32)
+    across = wide(ops.arange(width)).reshape(-1, 1, 1) * Tensor((stride_x, 0) * 2, ms.float32)
+    return stored((down + across + wide(inputs[0])).reshape(-1, 4), inputs)
 
 
 def check_valid(inputs: Inputs) -> Tensor:
-    boxes, metas = _wide(inputs[0]), _wide(inputs[1])
+    boxes, metas = wide(inputs[0]), wide(inputs[1])
     limits = ops.stack((metas[1], metas[0])) * metas[2] - 1
     return ops.logical_and(boxes[:, :2] >= 0, boxes[:, 2:] <= limits).all(axis=1)
 
@@ -130,13 +141,13 @@ def random_choice(inputs: Inputs, count: int, batched: bool) -> tuple[Tensor, Te
 def roi_align(
     inputs: Inputs, spatial_scale: float, sampling_ratio: int, mode: str, output_size: Any
 ) -> Tensor:
-    rois = _wide(inputs[1])
+    rois = wide(inputs[1])
     # Every mode is expressed as the inclusive one, because the stock gradient knows no other.
     image, near, far = rois[:, :1], rois[:, 1:3], rois[:, 3:]
     if mode == "aligned":
         rois = ops.concat((image, near - 0.5 / spatial_scale, far - (0.5 / spatial_scale + 1)), 1)
     if mode == "legacy":
         rois = ops.concat((image, near, ops.maximum(far, near + 1 / spatial_scale) - 1), 1)
-    height, width = _pair(output_size)
+    height, width = pair(output_size)
     pool = ops.ROIAlign(height, width, float(spatial_scale), max(sampling_ratio, 0), 1)
-    return _stored(pool(_wide(inputs[0]), ops.stop_gradient(rois)), inputs[:1])
+    return stored(pool(wide(inputs[0]), ops.stop_gradient(rois)), inputs[:1])

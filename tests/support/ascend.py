@@ -5,9 +5,19 @@ import fcntl
 import os
 import re
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
+import mindspore as ms
+import numpy as np
+import pytest
+
+from frcnn import ops
 from frcnn.custom_ops import ascend_build
+from frcnn.ops import backend
+from frcnn.ops.ascend import installation, operators
+from support.cases import HOSTILE
+from support.tensors import Apply, through_ops, to_arrays, to_tensors
 
 TESTS = Path(__file__).resolve().parents[1] / "ascend"
 EMULATION = TESTS / "emulation"
@@ -83,3 +93,55 @@ class Emulator:
         values = (ctypes.c_int64 * (len(COSTS) + 1))()
         self.library.take_cost(values)
         return dict(zip((*COSTS, "busiest_core_repeats"), values))
+
+
+def _stable_sort(x, dim, descending, stable):
+    """`mint.sort` has no CPU kernel. The CPU's `ops.sort` is stable."""
+    assert stable
+    return ms.ops.sort(x, dim, descending)
+
+
+@contextmanager
+def as_npu(emulator):
+    """Makes frcnn take its Ascend path: over the emulated operators, or without any for None."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(backend, "device", lambda: "Ascend")
+        patch.setattr(ms.mint, "sort", _stable_sort)
+        patch.setattr(installation, "obstacle", lambda: None if emulator else "not built")
+        if emulator:
+            patch.setattr(operators, "_entry", lambda name: f"{emulator.path}:{name}")
+            emulator.configure()
+            emulator.take_cost()
+        yield emulator
+
+
+def as_gradient(call):
+    """The result of a ROIAlign backward call, by differentiating the forward op."""
+    grad, rois, shapes = call.args
+    pyramid = call.op.startswith("pyramid")
+    size = grad.shape[1:3] if call.kwargs.get("channels_last") else grad.shape[2:]
+    pool, options = getattr(ops, call.op.removesuffix("_backward")), call.kwargs
+
+    def loss(rois, weights, *features):
+        return (pool(features if pyramid else features[0], rois, size, **options) * weights).sum()
+
+    features = [np.ones(shape, grad.dtype) for shape in (shapes if pyramid else [shapes])]
+    differentiate = ms.grad(Apply(loss), tuple(range(2, 2 + len(features))))
+    result = to_arrays(differentiate(*to_tensors((rois, grad, *features))))
+    return (result,) if pyramid and len(features) == 1 else result
+
+
+def evaluate(call):
+    return as_gradient(call) if call.op.endswith("_backward") else through_ops(call)
+
+
+def hostile(name):
+    """A hostile case, less the values whose effect the reference does not fix."""
+    call = HOSTILE[name]()
+    first = call.args[0]
+    if "roi_align" in name:  # Sums of huge features depend on their order.
+        for level in first if isinstance(first, list) else [first]:
+            level[...] = np.nan_to_num(level).clip(-9, 9)
+    if call.op == "nms_with_mask":  # MindSpore's sort takes subnormal scores for zero.
+        first[np.abs(first[:, 4]) < 1e-38, 4] *= 0
+    return call

@@ -11,7 +11,7 @@ class DetDecode : public OpDef {
     det::Declare(Input("params"));
     det::Declare(Output("boxes"));
     SetInferShape(det::CoderShape).SetInferDataType(det::TypeOfFirstInput);
-    det::RunOn(AICore(), det::TileCoder<optiling::DetDecodeTiling, 12>);
+    det::RunOn(AICore(), det::TileCoder<optiling::DetDecodeTiling, 14>);
   }
 };
 

@@ -15,7 +15,7 @@ static ge::graphStatus NmsMaskType(gert::InferDataTypeContext* context) {
 static ge::graphStatus TileNmsMask(gert::TilingContext* context) {
   const int64_t n = InputShape(context, 1).GetShapeSize();
   if (!Fits(InputShape(context, 0), {n, 4}) || !Fits(InputShape(context, 1), {n}) ||
-      !Fits(InputShape(context, 2), {3})) {
+      !Fits(InputShape(context, 2), {1})) {
     return ge::GRAPH_FAILED;
   }
   // Double buffers of rows and of earlier results, the result, and eleven planes.

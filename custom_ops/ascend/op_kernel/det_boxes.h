@@ -51,10 +51,11 @@ __aicore__ inline void MeasureAreas(const Planes& boxes, const Planes& work, con
 
 // A box without a positive, finite area has IoU 0 with anything. It becomes one that intersects
 // nothing and has area 1, so that no pair needs a test for 0 / 0.
-__aicore__ inline void ReplaceDegenerate(const Planes& boxes, const Masks& masks, int32_t count) {
+__aicore__ inline void ReplaceDegenerate(const Planes& boxes, const Masks& masks, int32_t count,
+                                         bool keep_infinite = false) {
   CompareScalar(masks[0], boxes[kArea], 0.0f, CMPMODE::GT, count);
-  CompareScalar(masks[1], boxes[kArea], kLargest, CMPMODE::LE, count);
-  masks.Intersect(2, count);
+  if (!keep_infinite) CompareScalar(masks[1], boxes[kArea], kLargest, CMPMODE::LE, count);
+  masks.Intersect(keep_infinite ? 1 : 2, count);
   for (int32_t i = 0; i < kBoxPlanes; ++i) {
     const float value = i == kArea ? 1.0f : i < kX2 ? kLargest : -kLargest;
     Select(boxes[i], masks[0], boxes[i], value, SELMODE::VSEL_TENSOR_SCALAR_MODE, count);

@@ -1,23 +1,22 @@
 // Anchors (N, 4) moved by deltas (N, 4), in the order of operations of csrc/common/box_coder.h.
-// Parameters: four means, four stds, offset, the limit of the log ratios, and the height and width
-// to clip to (infinite for none).
+// Parameters: four means, four stds, offset, the limit of the log ratios, the least x and y, and
+// the greatest (infinite for no clipping).
 #include "det_box_coder.h"
 
 namespace det {
 
 class Decoder {
  public:
-  static constexpr int32_t kParams = 12;
+  static constexpr int32_t kParams = 14;
 
   __aicore__ inline Decoder(TPipe& pipe, const GlobalTensor<float>& params, int32_t tile) {
     for (int32_t i = 0; i < 4; ++i) {
       means_[i] = params.GetValue(i);
       stds_[i] = params.GetValue(4 + i);
+      bounds_[i] = params.GetValue(10 + i);
     }
     offset_ = params.GetValue(8);
     max_log_ratio_ = params.GetValue(9);
-    size_[0] = params.GetValue(11);
-    size_[1] = params.GetValue(10);
     masks_.Init(pipe, 1, 2 * tile);
   }
 
@@ -44,8 +43,8 @@ class Decoder {
     Add(planes[kFar], centre, extent, both);
     VectorBarrier();
     for (int32_t i = 0; i < 4; ++i) {
-      const float limit = size_[i % 2];
-      if (limit <= kLargest) Clamp(planes[i], size, 0.0f, limit - offset_, planes.pitch);
+      const float low = bounds_[i % 2], high = bounds_[2 + i % 2];
+      if (high <= kLargest) Clamp(planes[i], size, low, high, planes.pitch);
     }
   }
 
@@ -62,7 +61,7 @@ class Decoder {
     VectorBarrier();
   }
 
-  float means_[4], stds_[4], size_[2], offset_, max_log_ratio_;
+  float means_[4], stds_[4], bounds_[4], offset_, max_log_ratio_;
   Masks masks_;
 };
 

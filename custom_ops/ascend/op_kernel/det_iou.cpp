@@ -43,7 +43,7 @@ class Iou {
       const int32_t width = TileSize(column, m_, tile_columns_);
       const int32_t height = Least(TileSize(row, n_, chunk_), TileSize(item, share.end, chunk_));
       if (item == share.begin || row == 0) LoadColumns(column, width);
-      LoadBoxes(rows_, a_, row, height);
+      LoadBoxes(rows_, a_, row, height, false);
       Order<HardEvent::V_S>(pipe_);
       for (int32_t r = 0; r < height; r += tile_rows_) {
         Tile(out_[(row + r) * m_ + column], r, TileSize(r, height, tile_rows_), width);
@@ -57,17 +57,18 @@ class Iou {
   static constexpr int32_t kOffsets = kBoxPlanes;  // the last plane of repeated_
 
   __aicore__ inline void LoadBoxes(const Planes& boxes, const GlobalTensor<float>& from,
-                                   int64_t first, int32_t count) {
+                                   int64_t first, int32_t count, bool keep_infinite) {
     Floats rows = Load(in_, from[4 * first], Rows<float>(4 * count));
     Split(boxes, 0, rows, count);
     in_.FreeTensor(rows);
     MeasureAreas(boxes, pairs_, masks_, offset_, RoundUp(count, kRepeatFloats));
     // The hull of a degenerate box still counts in GIoU.
-    if (mode_ != kGiou) ReplaceDegenerate(boxes, masks_, RoundUp(count, kRepeatFloats));
+    if (mode_ != kGiou)
+      ReplaceDegenerate(boxes, masks_, RoundUp(count, kRepeatFloats), keep_infinite);
   }
 
   __aicore__ inline void LoadColumns(int64_t first, int32_t width) {
-    LoadBoxes(columns_, b_, first, width);
+    LoadBoxes(columns_, b_, first, width, mode_ == kIof);  // An infinite box can cover a row.
     if (mode_ == kIof) {  // The "sum" of the areas is then the row's own.
       Duplicate(columns_[kArea], 0.0f, columns_.pitch);
       VectorBarrier();

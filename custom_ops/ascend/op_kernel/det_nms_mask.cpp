@@ -1,7 +1,6 @@
 // Greedy NMS of boxes (N, 4) within each of their groups (N,). The groups ascend, and each group's
 // boxes are best first. The result (N,) is 1 for a kept box. A box with a NaN is never kept and
-// never suppresses, which also serves for padding. Parameters: IoU threshold, offset, and the most
-// boxes to keep in a group.
+// never suppresses, which also serves for padding. The one parameter is the IoU threshold.
 //
 // Greedy NMS is sequential, so each group (an image, level or class) goes to one core. Every kept
 // box raises the "worst overlap" of the later boxes of a tile in one vector pass. Before a tile is
@@ -19,11 +18,8 @@ class NmsMask {
     Bind(groups_, groups, n_);
     Bind(keep_, keep, n_);
     GlobalTensor<float> values;
-    Bind(values, params, 3);
+    Bind(values, params, 1);
     threshold_ = values.GetValue(0);
-    offset_ = values.GetValue(1);
-    const float most = values.GetValue(2);
-    max_output_ = most < kExactIntegers ? static_cast<int32_t>(most) : n_;
 
     pipe.InitBuffer(boxes_in_, kDoubleBuffer, 4 * tile_ * sizeof(float));
     pipe.InitBuffer(keep_in_, kDoubleBuffer, tile_ * sizeof(int32_t));
@@ -38,7 +34,6 @@ class NmsMask {
     const Share share(n_);
     for (int64_t start = share.begin == 0 ? 0 : GroupEnd(share.begin - 1); start < share.end;) {
       const int64_t size = GroupEnd(start) - start;
-      room_ = max_output_;
       for (int64_t first = 0; first < size; first += tile_) {
         Tile(start, first, TileSize(first, size, tile_));
       }
@@ -48,7 +43,6 @@ class NmsMask {
 
  private:
   static constexpr int32_t kWorst = kBoxPlanes;  // the last plane of planes_
-  static constexpr float kExactIntegers = 16777216.0f;
 
   __aicore__ inline int64_t GroupEnd(int64_t member) {
     const int32_t group = groups_.GetValue(member);
@@ -67,7 +61,7 @@ class NmsMask {
   __aicore__ inline void Tile(int64_t start, int64_t first, int32_t count) {
     const Ints keep = keep_out_.AllocTensor<int32_t>();
     Duplicate(keep, static_cast<int32_t>(0), count);
-    const int32_t live = room_ > 0 ? LoadTile(start + first, count) : 0;
+    const int32_t live = LoadTile(start + first, count);
     if (live > 0 && first > 0) {
       Order<HardEvent::MTE3_MTE2>(pipe_);
       for (int64_t earlier = 0; earlier < first; earlier += tile_) {
@@ -75,10 +69,9 @@ class NmsMask {
       }
       Order<HardEvent::V_S>(pipe_);
     }
-    for (int32_t i = 0; i < live && room_ > 0; ++i) {
+    for (int32_t i = 0; i < live; ++i) {
       if (planes_[kWorst].GetValue(i) > threshold_) continue;
       keep.SetValue(i, static_cast<int32_t>(1));
-      --room_;
       if (i + 1 == live) break;
       float box[kBoxPlanes];
       for (int32_t k = 0; k < kBoxPlanes; ++k) box[k] = planes_[k].GetValue(i);
@@ -106,7 +99,7 @@ class NmsMask {
       count = (count - 1) / 16 * 16;
     }
     if (count == 0) return 0;
-    MeasureAreas(planes_, pairs_, masks_, offset_, lanes);
+    MeasureAreas(planes_, pairs_, masks_, 0.0f, lanes);
     ReplaceDegenerate(planes_, masks_, lanes);
     Order<HardEvent::V_S>(pipe_);
     return count;
@@ -120,8 +113,8 @@ class NmsMask {
       if (kept.GetValue(i) == 0) continue;
       float box[kBoxPlanes];
       for (int32_t k = 0; k < 4; ++k) box[k] = rows.GetValue(4 * i + k);
-      const float width = box[kX2] - box[kX1] + offset_;
-      box[kArea] = width * (box[kY2] - box[kY1] + offset_);
+      const float width = box[kX2] - box[kX1];
+      box[kArea] = width * (box[kY2] - box[kY1]);
       if (width > 0.0f && box[kArea] > 0.0f && box[kArea] <= kLargest) Suppress(box, 0, live);
     }
     boxes_in_.FreeTensor(rows);
@@ -133,7 +126,7 @@ class NmsMask {
     for (int32_t k = 0; k < kBoxPlanes; ++k) {
       Pair(pairs_[k], planes_[k][begin], box[k], k, false, count);
     }
-    PairIou(pairs_[0], pairs_, offset_, count);
+    PairIou(pairs_[0], pairs_, 0.0f, count);
     Max(planes_[kWorst][begin], planes_[kWorst][begin], pairs_[0], count);
     VectorBarrier();
   }
@@ -141,8 +134,7 @@ class NmsMask {
   TPipe& pipe_;
   const int64_t n_;
   const int32_t tile_;
-  int64_t max_output_, room_;
-  float threshold_, offset_;
+  float threshold_;
   GlobalTensor<float> boxes_;
   GlobalTensor<int32_t> groups_, keep_;
   InQueue boxes_in_, keep_in_;

@@ -13,8 +13,8 @@ constexpr int32_t kRoiFloats = 5;  // image, x1, y1, x2, y2
 constexpr float kMaxRoiCoordinate = 4194304.0f;
 constexpr int32_t kMaxSamplingRatio = 64;
 
-// The parameters: spatial scale, sampling ratio (0 is adaptive), and mode (0 aligned, 1 legacy,
-// 2 inclusive).
+// The parameters: spatial scale, sampling ratio (0 and -1 adaptive, -2 adaptive but rounded down),
+// and mode (0 aligned, 1 legacy, 2 inclusive).
 struct RoiParams {
   __aicore__ inline explicit RoiParams(GM_ADDR params) {
     GlobalTensor<float> values;
@@ -51,7 +51,7 @@ class Taps {
     const float end = (to + params.far_corner) * params.scale - params.shift;
     if (!Resolved(start) || !Resolved(end)) return false;
     const float bin = Greatest(end - start, params.min_length) / static_cast<float>(bins_);
-    const int32_t samples = params.sampling_ratio > 0 ? params.sampling_ratio : Ceiling(bin);
+    const int32_t samples = SamplesPerBin(params.sampling_ratio, bin);
     if (samples <= 0) return false;
     low_ = low;
     high_ = high;
@@ -75,9 +75,11 @@ class Taps {
     return x >= -kMaxRoiCoordinate && x <= kMaxRoiCoordinate;
   }
 
-  __aicore__ static inline int32_t Ceiling(float x) {
-    const int32_t whole = static_cast<int32_t>(x);
-    return static_cast<float>(whole) < x ? whole + 1 : whole;
+  __aicore__ static inline int32_t SamplesPerBin(int32_t ratio, float bin) {
+    if (ratio > 0) return ratio;
+    const int32_t whole = static_cast<int32_t>(bin);
+    if (ratio == -2) return Greatest<int32_t>(whole, 1);
+    return static_cast<float>(whole) < bin ? whole + 1 : whole;
   }
 
   __aicore__ static inline int32_t Within(float x, int32_t limit) {
@@ -89,7 +91,7 @@ class Taps {
     if (Greatest(origin, origin + bin) < before || Least(origin, origin + bin) > after) return;
     const float n = static_cast<float>(samples), share = 1.0f / n;
     int32_t first = 0, last = samples;
-    if (samples > kMaxSamplingRatio) {  // Adaptive, so samples are at most a pixel apart.
+    if (samples > kMaxSamplingRatio) {  // Adaptive, so samples are about a pixel apart.
       first = Within((before - origin) / (bin / n) - 8.0f, samples);
       last = Within((after - origin) / (bin / n) + 8.0f, samples);
     }

@@ -25,13 +25,13 @@ def detections(inputs: Inputs, *options: Any) -> tuple[Tensor, Tensor, Tensor]:
         ranked, order = best_first(
             where(keep, softmax[image], DROPPED).T, count
         )  # (classes, count)
-        by_class = boxes.reshape(count, classes, 4)
-        kept = [
-            suppress(ops.gather(by_class[:, c], order[c], 0), ranked[c], iou_threshold)
-            for c in range(classes)
-        ]
+        rows = order * classes + ints(ops.arange(classes))[:, None]
+        by_class = ops.gather(boxes, rows.reshape(-1), 0)
+        kept = suppress(by_class, ranked.reshape(-1), (count,) * classes, iou_threshold)
         # Back to the order proposal, class, which decides ties.
-        scores = ops.gather_elements(ops.stack(kept), 1, ops.sort(floats(order))[1]).T.reshape(-1)
+        scores = ops.gather_elements(
+            kept.reshape(classes, count), 1, ops.sort(floats(order))[1]
+        ).T.reshape(-1)
         images.append(finish(boxes, scores, max_output))
     boxes, scores, positions = stacked(images)
     return boxes, scores, where(positions > 0, ints((positions - 1) % classes + 1), 0)

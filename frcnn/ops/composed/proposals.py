@@ -31,7 +31,9 @@ def proposals(inputs: Inputs, *options: Any) -> tuple[Tensor, Tensor, Tensor]:
                 ops.gather(own, top, 0), ops.gather(deltas, top, 0), sizes[image], coder, min_size
             )
             all_boxes.append(boxes)
-            all_scores.append(suppress(boxes, where(keep, scores, DROPPED), iou_threshold))
-        images.append(finish(ops.concat(all_boxes), ops.concat(all_scores), max_output))
+            all_scores.append(where(keep, scores, DROPPED))
+        boxes, counts = ops.concat(all_boxes), tuple([own.shape[0] for own in all_boxes])
+        scores = suppress(boxes, ops.concat(all_scores), counts, iou_threshold)
+        images.append(finish(boxes, scores, max_output))
     boxes, scores, positions = stacked(images)
     return boxes, scores, positions > 0

@@ -9,7 +9,9 @@ from typing import Any
 from mindspore import Tensor, ops
 
 from frcnn.ops import backend
-from frcnn.ops.composed.tensors import floats, ints, padded, where
+from frcnn.ops.ascend import primitives as ascend
+from frcnn.ops.ascend import ranking
+from frcnn.ops.composed.tensors import floats, has_ascend_operator, ints, padded, where
 from frcnn.ops.primitives import decode_boxes, nms_with_mask
 
 DROPPED = -inf
@@ -17,16 +19,22 @@ _FAR = 2**24  # Beyond any picture. The true sizes are in a tensor, so clipping 
 
 
 @ops.constexpr(reuse_result=False)
-def _ties_matter() -> bool:
-    return backend.preference() != "stock"
+def _sorter() -> str:
+    if backend.device() == "Ascend":
+        return "stable"
+    # The baseline gets the quicker operator, which orders ties arbitrarily.
+    return "topk" if backend.preference() == "stock" else "sort"
 
 
 def best_first(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Up to `count` scores and their indices, along the last axis."""
     count = min(count, scores.shape[-1])
-    if not _ties_matter():  # The baseline gets the quicker operator, which orders ties arbitrarily.
+    if _sorter() == "topk":
         return ops.topk(scores, count)
-    values, indices = ops.sort(scores, descending=True)
+    if _sorter() == "stable":
+        values, indices = ranking.descending(scores)
+    else:
+        values, indices = ops.sort(scores, descending=True)
     return values[..., :count], ints(indices[..., :count])
 
 
@@ -50,11 +58,16 @@ def decode(
     return boxes, ops.logical_and(large, ops.logical_not(has_nan))
 
 
-def suppress(boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
-    """The scores of boxes that are already best first, with the suppressed ones dropped."""
+def suppress(boxes: Tensor, scores: Tensor, sizes: tuple[int, ...], iou_threshold: float) -> Tensor:
+    """The scores of consecutive lists, each already best first, with the suppressed dropped."""
+    if has_ascend_operator("nms_with_mask"):  # One launch gives each list a core.
+        return where(
+            ascend.keep_in_lists(boxes, scores > DROPPED, iou_threshold, sizes), scores, DROPPED
+        )
     ranks = floats(ops.arange(boxes.shape[0], 0, -1))  # As scores, these keep the order.
     rows = ops.concat((where(scores > DROPPED, boxes, 0.0), ranks[:, None]), 1)
-    return where(nms_with_mask(rows, iou_threshold)[2], scores, DROPPED)
+    masks = [nms_with_mask(own, iou_threshold)[2] for own in ops.split(rows, sizes)]
+    return where(ops.concat(masks), scores, DROPPED)
 
 
 def finish(boxes: Tensor, scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -3,7 +3,15 @@
 import mindspore as ms
 from mindspore import Tensor, ops
 
+from frcnn.ops import backend
+
 Inputs = tuple[Tensor, ...]
+
+
+@ops.constexpr(reuse_result=False)
+def has_ascend_operator(op: str) -> bool:
+    """Those operators can do more in one launch than the primitive's signature offers."""
+    return backend.choose(op).implementation == "ascend.primitives"
 
 
 def floats(x: Tensor) -> Tensor:

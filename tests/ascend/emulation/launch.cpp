@@ -1,6 +1,7 @@
 #include "launch.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <numeric>
 #include <random>
 
@@ -10,6 +11,13 @@
 
 namespace emu {
 namespace {
+
+// MindSpore's worker threads flush subnormals to zero.
+struct DefaultArithmetic {
+  DefaultArithmetic() { std::fegetenv(&before), std::fesetenv(FE_DFL_ENV); }
+  ~DefaultArithmetic() { std::fesetenv(&before); }
+  std::fenv_t before;
+};
 
 // Since the last call of take_cost. The busiest core's repeats are summed over the launches.
 struct Totals {
@@ -33,16 +41,16 @@ void CheckTypes(const ops::OpDef& definition, const std::vector<ge::DataType>& t
   std::vector<ops::OpParamDef> tensors(definition.inputs.begin(), definition.inputs.end());
   tensors.insert(tensors.end(), definition.outputs.begin(), definition.outputs.end());
   if (tensors.size() != types.size()) Fail("arguments: %zu tensors given", types.size());
-  const auto& first = tensors[0].types;
-  const size_t choice = std::find(first.begin(), first.end(), types[0]) - first.begin();
+  std::vector<bool> matches(tensors[0].types.size(), true);
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].types.size() != first.size() || tensors[i].formats.size() != first.size()) {
+    if (tensors[i].types.size() != matches.size() || tensors[i].formats.size() != matches.size()) {
       Fail("definition: the lists of tensor %zu are not parallel", i);
     }
-    if (choice == first.size() || tensors[i].types[choice] != types[i]) {
-      Fail("types: tensor %zu is not of a declared type", i);
+    for (size_t k = 0; k < matches.size(); ++k) {
+      if (tensors[i].types[k] != types[i]) matches[k] = false;
     }
   }
+  if (std::count(matches.begin(), matches.end(), true) != 1) Fail("types: not as declared");
   const auto outputs = types.begin() + definition.inputs.size();
   gert::InferDataTypeContext context{{types.begin(), outputs}, {}};
   context.outputs.resize(definition.outputs.size());
@@ -82,6 +90,7 @@ bool RegisterKernel(const char* op, const char* dtype, Kernel kernel) {
 }
 
 void RunCores(void (*run)(uint8_t**), uint8_t** arguments, int cores) {
+  const DefaultArithmetic arithmetic;
   std::vector<int> order(cores);
   std::iota(order.begin(), order.end(), 0);
   std::shuffle(order.begin(), order.end(), std::mt19937(settings.seed++));
