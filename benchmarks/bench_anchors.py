@@ -41,13 +41,13 @@ def torchvision(given):
     return Entry(lambda: generator.grid_anchors(shapes, [(s, s) for s in strides]))
 
 
-CASES = [case((256, 320)), case(w.PICTURE, Target(10, ("numpy",)), Target(10))]
+CASES = [case((256, 320)), case(w.PICTURE, Target(10, ("reference",)), Target(10))]
 test_anchors = compare(
     CASES,
     {
         "arrays": on(kernels),
         **framework.composed(mindspore),
-        "numpy": on(reference),
+        "reference": on(reference),
         "scalar": lambda given: on(peers.loops())(given),
         "torchvision": torchvision,
     },

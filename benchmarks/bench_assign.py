@@ -32,13 +32,15 @@ def torchvision(given):
 test_assign = compare(
     [
         case(10, "scattered", "torchvision's", Target(50, ("torchvision",))),
-        case(100, "scattered", "torchvision's", Target(100, ("torchvision",)), without=("numpy",)),
+        case(
+            100, "scattered", "torchvision's", Target(100, ("torchvision",)), without=("reference",)
+        ),
         case(30, "COCO", "the zoo's", without=("torchvision",)),
     ],
     {
         "arrays": arrays,
         **framework.composed(framework.stage),
-        "numpy": numpy_reference,
+        "reference": numpy_reference,
         "scalar": peers.scalar,
         "torchvision": torchvision,
     },

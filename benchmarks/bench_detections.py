@@ -40,7 +40,7 @@ test_detections = compare(
     {
         "arrays": arrays,
         **framework.composed(framework.stage),
-        "numpy": numpy_reference,
+        "reference": numpy_reference,
         "torchvision": torchvision,
     },
 )

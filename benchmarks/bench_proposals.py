@@ -60,7 +60,7 @@ test_proposals = compare(
     {
         "arrays": arrays,
         **framework.composed(mindspore),
-        "numpy": numpy_reference,
+        "reference": numpy_reference,
         "torchvision": torchvision,
     },
 )

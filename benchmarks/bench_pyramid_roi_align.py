@@ -28,7 +28,7 @@ def case(batch, size, count, *targets, backward=False):
         )
 
     name = f"pyramid ROIAlign{' backward' * backward}, {count:,} on {batch} × {size[0]} × {size[1]}"
-    return Case(name, make, targets)
+    return Case(name, make, targets, ("stock_pynative",) if count > 1000 else ())
 
 
 def mindspore(given):
@@ -84,7 +84,7 @@ test_pyramid_roi_align = compare(
     {
         "arrays": arrays,
         **framework.composed(mindspore),
-        "numpy": numpy_reference,
+        "reference": numpy_reference,
         "torchvision": torchvision,
     },
 )
@@ -93,7 +93,7 @@ test_pyramid_roi_align_backward = compare(
     {
         "arrays": arrays,
         **framework.swapped(mindspore_backward),
-        "numpy": numpy_reference,
+        "reference": numpy_reference,
         "torchvision": torchvision_backward,
     },
 )

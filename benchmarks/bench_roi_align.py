@@ -74,7 +74,7 @@ def graph(given):
     return peers.onnx_model(body, inputs), inputs, np.asarray
 
 
-LARGE, COMMON = (2, 256, 96, 160), {"numpy": numpy_reference, "scalar": peers.scalar}
+LARGE, COMMON = (2, 256, 96, 160), {"reference": numpy_reference, "scalar": peers.scalar}
 test_roi_align = compare(
     [
         case(8, 2, (1, 4, 16, 16), *OVERHEAD),

@@ -113,7 +113,7 @@ def torchvision_rois(given):
     return Entry(lambda: heads.select_training_samples(proposals, targets), read)
 
 
-COMMON = {"arrays": arrays, **framework.composed(framework.stage), "numpy": numpy_reference}
+COMMON = {"arrays": arrays, **framework.composed(framework.stage), "reference": numpy_reference}
 test_rpn_targets = compare(
     [
         rpn_case(
@@ -123,7 +123,7 @@ test_rpn_targets = compare(
             128,
             {},
             Target(300, ("zoo",)),
-            without=("torchvision", "numpy"),
+            without=("torchvision", "reference"),
         ),
         rpn_case("2 × 10 boxes, torchvision's rule", 2, 10, 10, TORCHVISION_RULE, without=("zoo",)),
     ],

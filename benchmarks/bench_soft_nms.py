@@ -44,7 +44,7 @@ test_soft_nms = compare(
         case(1000, "COCO", "linear"),
         case(2000, "clustered", "linear"),
         case(2000, "clustered", "gaussian"),
-        case(10_000, "scattered", "gaussian", ("numpy",)),
+        case(10_000, "scattered", "gaussian", ("reference",)),
     ],
-    {"arrays": arrays, "numpy": numpy_reference, "scalar": peers.scalar, "openvino": openvino},
+    {"arrays": arrays, "reference": numpy_reference, "scalar": peers.scalar, "openvino": openvino},
 )

@@ -59,7 +59,7 @@ def time_calls(benchmark: Any, run: Callable[[], Any], check: Callable[[Any], No
     if seconds < 2 * BUDGET:
         seconds = warm_up(run)
     iterations = 1 + int(SHORTEST_ROUND / seconds)
-    fewest = 5 if seconds < 0.1 else 3 if seconds < 1 else 2
+    fewest = 5 if seconds < 0.1 else 3 if seconds < 0.5 else 2 if seconds < 2 else 1
 
     def discard() -> None:  # Freeing the result is part of a call's cost.
         run()
