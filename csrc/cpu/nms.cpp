@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "cpu/box_tree.h"
+#include "cpu/nms_sweep.h"
 
 namespace frcnn::cpu {
 namespace {
@@ -105,12 +106,15 @@ int64_t suppress_by_class(const Box* boxes, const uint32_t* classes, int64_t cou
 
 void nms(const NmsArgs& x) {
   const Buffer<Item> order(x.n);
-  const Buffer<Box> boxes(x.n);
-  int64_t count = 0;
+  const bool sweeps = !x.classes && x.n > kScanned && x.n <= 400 * kLanes;
+  const Swept swept = sweeps ? sweep(x, x.keep, order) : Swept{0, 0};
+  const int64_t done = swept.kept;
+  int64_t count = swept.left;
+  const Buffer<Box> boxes(sweeps ? count : x.n);
   with_storage(x.type, [&](auto stored) {
     using T = decltype(stored);
     const T *given = static_cast<const T*>(x.boxes), *scores = static_cast<const T*>(x.scores);
-    for (int64_t i = 0; i < x.n; ++i) {
+    for (int64_t i = 0; !sweeps && i < x.n; ++i) {
       const float score = to_float(scores[i]);
       order[count] = item(descending_key(score), i);
       count += score == score && !has_nan(read_box(given + 4 * i));
@@ -118,16 +122,17 @@ void nms(const NmsArgs& x) {
     sort_items(order, count);
     for (int64_t i = 0; i < count; ++i) boxes[i] = read_box(given + 4 * index_of(order[i]));
   });
-  const Suppression rule{x.iou_threshold, x.offset, x.max_output};
-  const Buffer<int32_t> kept(x.max_output);
+  const Suppression rule{x.iou_threshold, x.offset, x.max_output - done};
+  const Buffer<int32_t> kept(rule.limit);
   if (x.classes) {
     const Buffer<uint32_t> classes(count);
     number_classes(x.classes, order, count, classes);
-    *x.count = suppress_by_class(boxes, classes, count, rule, kept);
+    count = suppress_by_class(boxes, classes, count, rule, kept);
   } else {
-    *x.count = suppress(boxes, count, rule, kept);
+    count = suppress(boxes, count, rule, kept);
   }
-  for (int64_t i = 0; i < *x.count; ++i) x.keep[i] = index_of(order[kept[i]]);
+  for (int64_t i = 0; i < count; ++i) x.keep[done + i] = index_of(order[kept[i]]);
+  *x.count = done + count;
   std::fill(x.keep + *x.count, x.keep + x.max_output, -1);
 }
 

@@ -288,6 +288,25 @@ FRCNN_INLINE V permute(V v, VI index) {
 #endif
 }
 
+// The numbers of the lanes whose bits are set, at the front.
+FRCNN_INLINE VI lanes_of(uint32_t set) {
+#if FRCNN_LANES == 16
+  return VI(_mm512_maskz_compress_epi32(set, __m512i(iota())));
+#else
+  static constexpr struct Table {
+    uint8_t lanes[1 << kLanes][kLanes] = {};
+    constexpr Table() {
+      for (int bits = 0; bits < 1 << kLanes; ++bits) {
+        for (int lane = 0, count = 0; lane < kLanes; ++lane) {
+          if (bits >> lane & 1) lanes[bits][count++] = uint8_t(lane);
+        }
+      }
+    }
+  } kTable;
+  return load(kTable.lanes[set]);
+#endif
+}
+
 // Transposes kLanes vectors in place.
 template <int kBit = 1>
 FRCNN_INLINE void transpose(V* rows) {
