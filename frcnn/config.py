@@ -142,6 +142,7 @@ PRESETS = {
             anchor_scales=(4.0, 8.0),
             rpn_beta=0.0,
             roi_beta=0.0,
+            test_proposals=300,
         ),
         data=DataConfig(resize="fit", size=(256, 320), expand_probability=0.0),
         train=TrainConfig(
@@ -149,7 +150,6 @@ PRESETS = {
             clip_norm=5.0,
             decay_at=(0.7, 0.9),
             decay_factor=0.2,
-            loss_weights=(1.0, 1.0, 1.0, 1.0),
         ),
     ),
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
+from frcnn.data.pictures import to_rgb
 from frcnn.detections import Detections
 
 _GOLDEN_RATIO = 0.618034
@@ -29,8 +30,8 @@ def load_font(path: Path | None, size: int) -> ImageFont.FreeTypeFont:
 
 
 def draw(picture: Image.Image, found: Detections, *, font: Path | None = None) -> Image.Image:
-    """A copy of an upright picture with each box, its class and its score. The best lie on top."""
-    canvas = picture.convert("RGB")
+    """An upright copy of a picture with each box, its class and its score. The best lie on top."""
+    canvas = to_rgb(picture).copy()
     pen = ImageDraw.Draw(canvas)
     side = (canvas.width * canvas.height) ** 0.5
     line = max(1, round(side / 300))

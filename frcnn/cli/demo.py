@@ -9,7 +9,7 @@ from frcnn.config import preset
 
 _SIZE = (240, 320)
 _TRAIN_PICTURES, _VAL_PICTURES, _DRAWN = 1000, 100, 12
-_STEPS = 600
+_STEPS = 400
 
 # A narrow ResNet-18 that learns from random weights.
 CONFIG = preset("r18-small").updated(

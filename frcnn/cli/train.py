@@ -42,11 +42,9 @@ def run(args: argparse.Namespace) -> int:
         folder.require_free()
     newest = folder.newest_checkpoint() if args.resume else None
     start = Checkpoint.load(newest or args.init) if newest or args.init else None
-    stored = None
-    if newest and start:
-        stored = start.config
-    elif args.resume and folder.config.exists():
-        stored = Config().updated(read_settings(folder.config))
+    stored = start.config if start and newest else None
+    if stored and folder.config.exists():
+        stored = stored.updated(read_settings(folder.config))
     config = _config(args, stored, start)
 
     dataset = open_dataset(args.data, "train", images=args.images, classes=args.classes)
@@ -60,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
 
     init, start = None if newest else start, None
     if args.resume and not newest and group.leads:
-        print(f"{args.out} has no checkpoint yet, so training starts from the first step")
+        print(f"{args.out} holds no checkpoint, so training starts from the first step")
     detector = train(dataset, config, args.out, resume=args.resume, init=init, group=group)
     if validation:
         report(detector, validation, args.out, group)

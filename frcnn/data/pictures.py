@@ -45,7 +45,7 @@ def _orientation(picture: Image.Image) -> int:
 def to_rgb(picture: Image.Image, *, upright: bool = True) -> Image.Image:
     """8-bit RGB as a viewer shows it: turned by its EXIF tag, with white behind transparency."""
     picture.load()
-    turn = _UPRIGHT.get(_orientation(picture)) if upright else None
+    turn = _UPRIGHT.get(_orientation(picture))
     if picture.mode == "F":
         raise ValueError("floating-point pixels have no agreed range; save it with 8 or 16 bits")
     if picture.mode.startswith("I"):
@@ -56,7 +56,10 @@ def to_rgb(picture: Image.Image, *, upright: bool = True) -> Image.Image:
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
     if picture.mode != "RGB":
         picture = picture.convert("RGB")
-    return picture if turn is None else picture.transpose(turn)
+    if turn is not None:
+        picture = picture.transpose(turn) if upright else picture.copy()
+        picture.info = {}  # or the tag would turn it again
+    return picture
 
 
 def decode(data: bytes, name: str, *, upright: bool = True, enough: int = 0) -> Image.Image:

@@ -33,12 +33,14 @@ class RunFolder:
         """Refuses a folder in which a new run would replace anything."""
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"{self.path} is a file, not a folder")
-        own = (self.last, self.config, self.metrics, self.curves, self.results, self.scores)
-        if taken := [path for path in (*own, *self._numbered().values()) if path.exists()]:
+        if self.newest_checkpoint():
             raise ValueError(
-                f"{self.path} already holds a run ({taken[0].name}); "
+                f"{self.path} already holds a run; "
                 "pass --resume to go on with it, or choose another --out"
             )
+        for path in (self.config, self.metrics, self.curves, self.results, self.scores):
+            if path.exists():
+                raise ValueError(f"a new run would replace {path}; choose another --out")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -52,7 +54,9 @@ class RunFolder:
             yield
 
     def begin(self, config: Config, step: int) -> None:
-        """Records the config, and removes what a killed process left after `step`."""
+        """Records the config, and removes what going on from `step` puts out of date."""
+        self.results.unlink(missing_ok=True)
+        self.scores.unlink(missing_ok=True)
         for leftover in self.path.glob(f".*.ckpt.*{PARTIAL_SUFFIX}"):
             leftover.unlink()
         with replacing(self.config) as partial:
@@ -72,6 +76,8 @@ class RunFolder:
     def save(self, checkpoint: Checkpoint, step: int, keep: int) -> None:
         """Writes last.ckpt and a numbered copy, and only then removes the oldest copies."""
         checkpoint.save(self.last)
+        if step == 0:
+            return
         with replacing(self.path / f"step-{step:07}.ckpt") as partial:
             shutil.copyfile(self.last, partial)
         for path in [path for number, path in self._numbered().items() if number <= step][:-keep]:

@@ -53,10 +53,11 @@ def train(
     dataset.require_objects()
     group, folder = group or Group(), RunFolder(Path(out))
     with folder.locked() if group.leads else nullcontext():
-        if group.leads and not (resume and (folder.config.exists() or folder.newest_checkpoint())):
+        newest = folder.newest_checkpoint() if resume else None
+        if group.leads and not newest:
             folder.require_free()
         run = _Run(dataset, config, folder, group)
-        if newest := resume and folder.newest_checkpoint():
+        if newest:
             run.restore(newest)
         else:
             run.initialise(init)
@@ -74,7 +75,7 @@ class _Run:
         self.dataset, self.config, self.folder, self.group = dataset, config, folder, group
         self.model = models.FasterRCNN(config.model, len(dataset.classes), seed=config.train.seed)
         self.trainer = Trainer(self.model, config, group)
-        self.step = self.saved_step = 0
+        self.step, self.saved_step = 0, -1
         self.steps = total_steps(config.train, len(dataset.samples), group.size)
         self.identity = {"data": dataset.fingerprint(), "ranks": group.size}
 
@@ -118,10 +119,11 @@ class _Run:
 
     def finish(self) -> None:
         """Takes the remaining steps."""
-        if self.group.leads:
-            self.folder.begin(self.config, self.step)
         if self.step == self.steps:
             return
+        self._save()  # A new run too can then be resumed, from the weights that it started with.
+        if self.group.leads:
+            self.folder.begin(self.config, self.step)
         log.info(
             "training for %d steps on %d pictures with %d objects of %d classes",
             *(self.steps, len(self.dataset.samples), self.dataset.count_objects()),
@@ -182,12 +184,11 @@ class _Run:
         if not self.trainer.has_diverged(losses, norm):
             return
         self._plot()
-        kept = f"{self.folder.last} keeps step {self.saved_step}"
-        kept = kept if self.saved_step else "No checkpoint was due yet"
         raise DivergedError(
             f"training diverged after step {self.step}, with a loss of {losses.sum():.3g} and a "
-            f"gradient norm of {norm:.3g}. {kept}. Go on at a rate under "
-            f"{self.config.train.learning_rate:g} with --resume --set train.learning_rate=RATE"
+            f"gradient norm of {norm:.3g}. {self.folder.last} keeps step {self.saved_step}. "
+            f"Go on at a rate under {self.config.train.learning_rate:g} with "
+            "--resume --set train.learning_rate=RATE"
         )
 
     def _save(self) -> None:

@@ -11,7 +11,7 @@ from frcnn.ops.custom import call
 
 
 def _native() -> bool:
-    return backend.choose("sgd_update").implementation == "native"
+    return backend.device() == "CPU" and backend.preference() != "stock"
 
 
 def global_norm(tensors: Sequence[Tensor]) -> float:

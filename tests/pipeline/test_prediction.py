@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from support.pipeline import frcnn as run
 from support.pipeline import marked, read
 
@@ -73,6 +73,17 @@ def test_files_and_folders(predict, detector, tmp_path, capsys):
     np.testing.assert_allclose([d["box"] for d in entries[0]["detections"]], found.boxes, atol=0.01)
     assert predict(*command) == 1
     assert "already exists" in capsys.readouterr().err
+
+
+def test_a_rotated_photo_gives_what_the_upright_one_gives(predict, tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    marked().transpose(Image.Transpose.ROTATE_90).save(tmp_path / "a.png", exif=exif)
+    marked().save(tmp_path / "b.png")
+    assert predict(tmp_path / "a.png", tmp_path / "b.png", "--out", tmp_path / "out") == 0
+    rotated, upright = read(tmp_path / "out" / "predictions.json")
+    assert rotated["detections"] == upright["detections"] != []
+    assert (tmp_path / "out/a.png").read_bytes() == (tmp_path / "out/b.png").read_bytes()
 
 
 def test_inputs_are_never_drawn_over(predict, tmp_path, capsys):

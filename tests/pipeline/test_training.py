@@ -1,5 +1,6 @@
 import csv
 import math
+import os
 import shutil
 import signal
 import subprocess
@@ -77,6 +78,18 @@ def test_an_overflow_skips_the_step_and_halves_the_scale(batch):
     np.testing.assert_equal(arrays(trainer.parameters), before)
 
 
+def test_mixed_precision_keeps_float32_weights_and_the_same_gradient(batch):
+    """The accelerators' layers in float16, run on the CPU."""
+    config = TINY.updated({"model": {"precision": "float16"}})
+    trainer = Trainer(models.FasterRCNN(config.model, 3, seed=0, native=False), config)
+    assert trainer.loss_scale > 1000
+    results = [trainer.step(batch, 0.1)]
+    while not math.isfinite(results[-1].norm) and trainer.loss_scale > 1:
+        results.append(trainer.step(batch, 0.1))
+    assert results[-1].norm == pytest.approx(new_trainer().gradients(batch).norm, rel=0.2)
+    assert {parameter.asnumpy().dtype for parameter in trainer.parameters} == {np.dtype("float32")}
+
+
 def test_what_a_run_leaves(finished_run):
     assert sorted(path.name for path in finished_run.glob("[!.]*")) == [
         *("curves.png", "last.ckpt", "metrics.csv", "results.json", "run.toml", "scores.json"),
@@ -118,15 +131,18 @@ def test_a_run_is_never_overwritten(finished_run, tiny_options, tmp_path, capsys
 def longer_run(tiny_options, tmp_path_factory):
     options = [*tiny_options, "--steps", "30", "--set", "train.checkpoint_steps=7", "--no-eval"]
     out = tmp_path_factory.mktemp("longer")
-    assert frcnn("train", *options, "--out", out) == 0
-    return options, out
+    # Other tests change oneDNN's instruction set, and with it the last bits of a loss. So all
+    # three parts of the comparison get a fresh process and one environment.
+    env = dict(os.environ)
+    subprocess.run([*FRCNN, "train", *options, "--out", out], env=env, check=True)
+    return options, env, out
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_stopped_run_resumes_to_the_same_weights(sent, status, longer_run, shapes, tmp_path):
-    options, unbroken = longer_run
+    options, env, unbroken = longer_run
     metrics = tmp_path / "metrics.csv"
-    with subprocess.Popen([*FRCNN, "train", *options, "--out", tmp_path]) as process:
+    with subprocess.Popen([*FRCNN, "train", *options, "--out", tmp_path], env=env) as process:
         while process.poll() is None and not (metrics.exists() and "\n9," in metrics.read_text()):
             time.sleep(0.005)
         process.send_signal(sent)
@@ -135,7 +151,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(sent, status, longer_run, sha
     assert 7 <= step < 30
     if sent == signal.SIGINT:
         assert step == len(logged(tmp_path, "step"))
-    assert frcnn("train", "--data", shapes, "--out", tmp_path, "--resume", "--no-eval") == 0
+    resume = ["train", "--data", shapes, "--out", tmp_path, "--resume", "--no-eval"]
+    subprocess.run([*FRCNN, *resume], env=env, check=True)
     np.testing.assert_equal(weights(tmp_path), weights(unbroken))
     columns = ("step", "learning_rate", *LOSS_NAMES)
     assert logged(tmp_path, *columns) == logged(unbroken, *columns)
@@ -159,7 +176,7 @@ def test_resuming_as_another_run_is_refused(
     assert (out / "run.toml").read_text() == (finished_run / "run.toml").read_text()
 
 
-@pytest.mark.parametrize("ruined_step", [3, 5])
+@pytest.mark.parametrize("ruined_step", [1, 5])
 def test_a_diverged_run_keeps_its_last_good_checkpoint(
     ruined_step, finished_run, tiny_options, tmp_path, monkeypatch, capsys
 ):
