@@ -11,7 +11,7 @@ from frcnn.kernels.convert import Four
 from frcnn.ops import parameters, plain
 from frcnn.ops.stock import Inputs, pair
 
-_KERNELS = {
+_KERNELS: dict[str, Any] = {
     "box_iou": (iou.box_iou, lambda a, b, *_: (a[0], b[1])),
     "encode_boxes": (box_coder.encode_boxes, lambda anchors, *_: anchors),
     "decode_boxes": (box_coder.decode_boxes, lambda anchors, *_: anchors),

@@ -60,12 +60,12 @@ def nms(rng, lists, n):
         while len(own):
             pairs += len(own) - 1
             own = own[1:][kernels.box_iou(own[:1], own[1:])[0] <= 0.7]
-    inputs = np.vstack(boxes), np.ones(lists * n, bool)
-
-    def run(*tensors):
-        return primitives.keep_in_lists(*tensors, 0.7, (n,) * lists).int()
-
-    return Job(run, inputs, IOU_OPERATIONS * pairs)
+    rest = Tensor(np.arange(lists * n, dtype=np.int32) // n), parameters.numbers(0.7)
+    return Job(
+        lambda x: operators.create("DetNmsMask")(x, *rest),
+        (np.vstack(boxes),),
+        IOU_OPERATIONS * pairs,
+    )
 
 
 def _pooling(rng, count):

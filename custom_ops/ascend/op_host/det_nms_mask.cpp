@@ -18,8 +18,8 @@ static ge::graphStatus TileNmsMask(gert::TilingContext* context) {
       !Fits(InputShape(context, 2), {1})) {
     return ge::GRAPH_FAILED;
   }
-  // Double buffers of rows and of earlier results, the result, and eleven planes.
-  constexpr int64_t kBytesPerBox = (2 * 4 + 2 + 1 + 11) * kFloat;
+  // A double buffer of rows, earlier results, the result, and twelve planes.
+  constexpr int64_t kBytesPerBox = (2 * 4 + 1 + 1 + 12) * kFloat;
   const Chip chip(context);
   const int64_t most = RoundDown(chip.ub_bytes / kBytesPerBox, kRepeatFloats);
   optiling::DetNmsMaskTiling tiling;

@@ -170,15 +170,21 @@ struct Masks {
   int32_t pitch;
 };
 
+// 0, 1, 2, ... in a buffer of whole repeats.
+template <class T>
+__aicore__ inline void Ramp(TPipe& pipe, const LocalTensor<T>& to, int32_t count) {
+  Order<HardEvent::V_S>(pipe);  // CreateVecIndex starts on the scalar unit.
+  CreateVecIndex(to, static_cast<T>(0), static_cast<uint32_t>(RoundUp(count, kRepeatFloats)));
+  VectorBarrier();
+}
+
 // Gather's byte offsets for a row-major table with `width` columns, whose element (r, c) comes from
 // float r * row_step + c * column_step. `spare` is as long as `offsets`.
 __aicore__ inline void TableOffsets(TPipe& pipe, const Floats& offsets, const Floats& spare,
                                     int32_t count, int32_t width, int32_t row_step,
                                     int32_t column_step) {
   const Ints index = offsets.ReinterpretCast<int32_t>(), row = spare.ReinterpretCast<int32_t>();
-  Order<HardEvent::V_S>(pipe);  // CreateVecIndex starts on the scalar unit.
-  CreateVecIndex(index, static_cast<int32_t>(0), count);
-  VectorBarrier();
+  Ramp(pipe, index, count);
   // There is no integer division. The half keeps the rounded quotient away from whole numbers.
   Cast(spare, index, RoundMode::CAST_RINT, count);
   VectorBarrier();

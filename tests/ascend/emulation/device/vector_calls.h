@@ -238,20 +238,41 @@ struct GatherMaskParams {
   uint8_t src1RepeatStride;
 };
 
-// Counter mode, in one repeat of `n` elements. Patterns 3 to 6 pick one of every four.
+// GatherMask is emulated in counter mode, with one repeat of `n` elements.
+template <class Chosen>
+uint64_t GatherChosen(const LocalTensor<float>& out, const LocalTensor<float>& x, Chosen chosen,
+                      bool counter_mode, uint32_t n, const GatherMaskParams& params) {
+  if (!counter_mode || params.src0BlockStride != 1 || params.repeatTimes != 1) {
+    emu::Fail("not emulated: this form of GatherMask");
+  }
+  uint64_t kept = 0;
+  for (uint32_t i = 0; i < n; ++i) kept += chosen(i);
+  emu::RequireApart(out.view, kept * sizeof(float), x.view, n * sizeof(float));
+  const float* values = emu::Source(x, n);
+  float* y = emu::Target(out, kept);
+  for (uint32_t i = 0; i < n; ++i) {
+    if (chosen(i)) *y++ = values[i];
+  }
+  return kept;
+}
+
+// Patterns 3 to 6 pick one of every four.
 inline void GatherMask(const LocalTensor<float>& out, const LocalTensor<float>& x, uint8_t pattern,
                        bool counter_mode, uint32_t n, const GatherMaskParams& params,
                        uint64_t& kept) {
   emu::IssueVector("GatherMask", n, sizeof(float));
-  if (pattern < 3 || pattern > 6 || !counter_mode || n % 4 || params.src0BlockStride != 1 ||
-      params.repeatTimes != 1) {
-    emu::Fail("not emulated: this form of GatherMask");
-  }
-  kept = n / 4;
-  emu::RequireApart(out.view, n, x.view, n * sizeof(float));
-  const float* values = emu::Source(x, n);
-  float* y = emu::Target(out, kept);
-  for (uint32_t i = 0; i < kept; ++i) y[i] = values[4 * i + pattern - 3];
+  if (pattern < 3 || pattern > 6) emu::Fail("not emulated: GatherMask pattern %d", pattern);
+  const auto chosen = [pattern](uint32_t i) { return i % 4 + 3 == pattern; };
+  kept = GatherChosen(out, x, chosen, counter_mode, n, params);
+}
+
+inline void GatherMask(const LocalTensor<float>& out, const LocalTensor<float>& x,
+                       const LocalTensor<uint32_t>& pattern, bool counter_mode, uint32_t n,
+                       const GatherMaskParams& params, uint64_t& kept) {
+  emu::IssueVector("GatherMask", n, sizeof(float));
+  const uint8_t* bits = emu::Source(pattern.ReinterpretCast<uint8_t>(), (n + 7) / 8);
+  const auto chosen = [bits](uint32_t i) { return bits[i / 8] >> i % 8 & 1; };
+  kept = GatherChosen(out, x, chosen, counter_mode, n, params);
 }
 
 }  // namespace AscendC
