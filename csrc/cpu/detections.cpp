@@ -7,6 +7,7 @@ namespace frcnn::cpu {
 namespace {
 
 constexpr int64_t kRowsPerTask = 128;
+constexpr int kShortRow = kSoftmaxStripes / 2;
 
 // Appends the classes of one proposal that score above the threshold. `powers` is scratch.
 template <class T>
@@ -40,6 +41,30 @@ void score_row(const T* logits, int64_t columns, float threshold, int64_t first_
       const float score = powers[i + lane] / sum;
       if (score > threshold)
         items.push_back(item(descending_key(score), first_index + i + lane - 1));
+    });
+  }
+}
+
+// The same for up to kLanes proposals at once, one a lane, where a row is too short for a vector.
+template <class T>
+void score_short_rows(const T* logits, int64_t columns, uint32_t rows, float threshold,
+                      int64_t first_row, std::vector<Item>& items) {
+  float by_class[kShortRow][kLanes] = {};
+  for_each_bit(rows, [&](int lane) {
+    for (int64_t c = 0; c < columns; ++c) by_class[c][lane] = to_float(logits[lane * columns + c]);
+  });
+  V largest = splat<V>(-INFINITY), powers[kShortRow], sums[kShortRow] = {};
+  for (int64_t c = 0; c < columns; ++c) largest = maximum(load(by_class[c]), largest);
+  for (int64_t c = 0; c < columns; ++c)
+    sums[c] = powers[c] = exponential(load(by_class[c]) - largest);
+  for (int half = kShortRow / 2; half > 0; half /= 2) {
+    for (int s = 0; s < half; ++s) sums[s] += sums[s + half];
+  }
+  for (int64_t c = 1; c < columns; ++c) {
+    const V scores = powers[c] / sums[0];
+    for_each_bit(rows & greater(scores, splat<V>(threshold)), [&](int lane) {
+      items.push_back(
+          item(descending_key(scores[lane]), (first_row + lane) * (columns - 1) + c - 1));
     });
   }
 }
@@ -83,19 +108,27 @@ void detections(const DetectionsArgs& x) {
   std::vector<std::vector<Item>> found(x.batch * parts);
   with_storage(x.type, [&](auto stored) {
     using T = decltype(stored);
-    const double work = double(x.batch * x.n) * (25 + 5.0 / kLanes * double(columns));
+    const double work =
+        double(x.batch * x.n) * ((columns > kShortRow ? 25 : 4) + 5.0 / kLanes * double(columns));
     parallel_for(x.batch * parts, work, [&](int64_t task) {
       const int64_t image = task / parts, first = task % parts * kRowsPerTask;
       const Buffer<float> powers(round_up(columns, kSoftmaxStripes));
       std::vector<Item> items;
-      for (int64_t row = first; row < std::min(first + kRowsPerTask, x.n); ++row) {
-        if (!x.valid[image * x.n + row]) continue;
-        score_row(static_cast<const T*>(x.logits) + (image * x.n + row) * columns, columns,
-                  x.score_threshold, row * x.classes, powers, items);
+      for (int64_t row = first; row < std::min(first + kRowsPerTask, x.n); row += kLanes) {
+        const uint32_t rows = bits(load(x.valid + image * x.n + row, x.n - row) != 0);
+        const T* logits = static_cast<const T*>(x.logits) + (image * x.n + row) * columns;
+        if (columns <= kShortRow) {
+          score_short_rows(logits, columns, rows, x.score_threshold, row, items);
+          continue;
+        }
+        for_each_bit(rows, [&](int lane) {
+          score_row(logits + lane * columns, columns, x.score_threshold, (row + lane) * x.classes,
+                    powers, items);
+        });
       }
       found[task] = std::move(items);
     });
-    parallel_for(x.batch, 20.0 * double(x.batch * x.n), [&](int64_t image) {
+    parallel_for(x.batch, 10.0 * double(x.batch * x.n), [&](int64_t image) {
       std::vector<Item>* own = &found[image * parts];
       for (int64_t p = 1; p < parts; ++p) own->insert(own->end(), own[p].begin(), own[p].end());
       select<T>(x, image, *own);
