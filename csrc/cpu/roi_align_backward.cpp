@@ -5,11 +5,43 @@
 namespace frcnn::cpu {
 namespace {
 
+// The next RoI's gradient lies where no hardware prefetcher looks. Asking for it a line at a time,
+// between other work, hides the wait; all at once, the requests would only queue.
+struct Prefetcher {
+  const char *next, *end;
+
+  FRCNN_INLINE void step() {
+    if (next < end) __builtin_prefetch(next), next += 64;
+  }
+};
+
+constexpr int kWidestShared = 32;
+
+// `rows` is scratch for the map's height times min(pooled_w, kWidestShared) cells.
 template <int kTaps, class Cell>
 FRCNN_INLINE void spread(const Cell* bins, int pooled_w, const RoiTaps& roi, Cell* slab,
-                         int64_t stride, Cell* column) {
+                         int64_t stride, Cell* rows, Prefetcher ahead) {
   const AxisTaps y = roi.y, x = roi.x;
   const int columns = kTaps ? kTaps : x.count;
+  // Where bins share rows of the map, summing them first touches each row only once.
+  const bool shared =
+      y.end - y.first < (y.end_bin - y.first_bin) * y.count && pooled_w <= kWidestShared;
+  for (int by = y.first_bin, filled = y.first; shared && by < y.end_bin; ++by) {
+    const Cell* grad = bins + by * pooled_w;
+    for (const Tap *down = y.of(by), *end = down + y.count; down < end; ++down) {
+      for (; filled < down->at; ++filled)
+        std::fill_n(rows + (filled - y.first) * pooled_w, pooled_w, Cell{});
+      Cell* row = rows + (down->at - y.first) * pooled_w;
+      const Cell weight = splat<Cell>(down->weight);
+      if (filled == down->at) {
+        for (int bx = 0; bx < pooled_w; ++bx) row[bx] = grad[bx] * weight;
+        ++filled;
+      } else {
+        for (int bx = 0; bx < pooled_w; ++bx) row[bx] = fma(grad[bx], weight, row[bx]);
+      }
+      ahead.step();
+    }
+  }
   for (int bx = x.first_bin; bx < x.end_bin; ++bx) {
     Tap fixed[kTaps + 1];  // Local, so that they stay in registers.
     std::copy_n(x.of(bx), kTaps, fixed);
@@ -19,21 +51,15 @@ FRCNN_INLINE void spread(const Cell* bins, int pooled_w, const RoiTaps& roi, Cel
       for (int i = 0; i < columns; ++i) {
         row[across[i].at] = fma(value, splat<Cell>(across[i].weight), row[across[i].at]);
       }
+      ahead.step();
     };
-    // Where bins share rows, summing the column of bins first touches each row only once.
-    const bool shared = y.end - y.first < (y.end_bin - y.first_bin) * y.count;
-    for (int by = y.first_bin; by < y.end_bin; ++by) {
-      const Cell grad = bins[by * pooled_w + bx];
+    for (int32_t at = y.first; shared && at < y.end; ++at)
+      add(at, rows[(at - y.first) * pooled_w + bx]);
+    for (int by = y.first_bin; !shared && by < y.end_bin; ++by) {
       for (const Tap *down = y.of(by), *end = down + y.count; down < end; ++down) {
-        if (shared) {
-          column[down->at] = fma(grad, splat<Cell>(down->weight), column[down->at]);
-        } else {
-          add(down->at, grad * down->weight);
-        }
+        add(down->at, bins[by * pooled_w + bx] * down->weight);
       }
     }
-    for (int32_t at = y.first; shared && at < y.end; ++at)
-      add(at, std::exchange(column[at], Cell{}));
   }
 }
 
@@ -49,9 +75,9 @@ void channels_first(const RoiAlignArgs& x, const RoiPlan& plan, double work, boo
     const int64_t channels = std::min<int64_t>(kChannels, x.channels - channel);
     const int64_t plane = map.height * map.width, stride = slab_stride(map.width);
     if (plane == 0) return;
-    const Buffer<Cell> slab(map.height * stride), bins(area + kLanes), column(map.height);
+    const Buffer<Cell> slab(map.height * stride), bins(area + kLanes),
+        rows(map.height * std::min(x.pooled_w, kWidestShared));
     const Buffer<float> planes(map.width * kChannels + kLanes);
-    std::fill_n(column.data(), map.height, Cell{});
     int64_t written = 0, cleared = 0;
     const auto write_rows = [&](int64_t end) {
       for (bool blank = false; written < end; ++written) {
@@ -74,13 +100,12 @@ void channels_first(const RoiAlignArgs& x, const RoiPlan& plan, double work, boo
       const auto grad = [&](const RoiTaps* of) {
         return static_cast<const T*>(x.pooled) + (of->row * x.channels + channel) * area;
       };
-      if (roi + 1 < plan.end(group)) {  // It lies far from this one, where no prefetcher looks.
-        const int64_t ahead = std::min<int64_t>(channels * area, 1024);
-        for (int64_t i = 0; i < ahead; i += 16) __builtin_prefetch(grad(roi + 1) + i, 0, 2);
-      }
+      const T* next = grad(std::min(roi + 1, plan.end(group) - 1));
+      const Prefetcher ahead{reinterpret_cast<const char*>(next),
+                             reinterpret_cast<const char*>(next + channels * area)};
       to_cells(grad(roi), area, channels, area, bins.data());
       with_tap_count(roi->x.count, [&](auto taps) {
-        spread<taps.value>(bins.data(), x.pooled_w, *roi, slab.data(), stride, column.data());
+        spread<taps.value>(bins.data(), x.pooled_w, *roi, slab.data(), stride, rows.data(), ahead);
       });
     }
     write_rows(map.height);
