@@ -54,6 +54,7 @@ if(FRCNN_PYTHON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_native NO_EXTRAS csrc/python/module.cpp)
   target_link_libraries(_native PRIVATE frcnn)
+  include(cmake/cuda.cmake)
 endif()
 
 if(FRCNN_DRIVER)

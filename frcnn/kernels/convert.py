@@ -1,10 +1,12 @@
 """Conversions for arguments that native code cannot take as they are."""
 
 import operator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from frcnn.kernels.cuda_arrays import device_of
 
 Array = NDArray[Any]
 Four = tuple[float, float, float, float]
@@ -13,6 +15,8 @@ Seed = int | tuple[int, int]
 
 def convert(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     """An aligned, contiguous array of `dtype`. Native code calls this for any other input."""
+    if device := device_of(value):
+        raise ValueError(f"{name} is a {device}, but the first input is on the CPU")
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -31,7 +35,12 @@ def convert(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
 
 
 def seed_words(seed: Seed) -> Array:
-    """A seed as two 32-bit words: a pair as it is, or the halves of a 64-bit integer."""
+    """A seed as two 32-bit words: a pair as it is, or the halves of a 64-bit integer.
+
+    A CUDA array is left as it is, so that a captured graph can read a new seed at each replay.
+    """
+    if device_of(seed):
+        return cast(Array, seed)
     try:
         words = (seed, seed >> 32) if isinstance(seed, int | np.integer) else seed
         low, high = (operator.index(word) & 0xFFFFFFFF for word in words)

@@ -1,0 +1,75 @@
+// A thread keeps its columns' boxes in registers and walks down the rows. Where rows are short, a
+// block covers several at once, so that a warp always writes consecutive addresses.
+#include "cuda/kernels.h"
+#include "cuda/overlap.h"
+#include "cuda/storage.h"
+#include "cuda/threads.h"
+
+namespace frcnn::cuda {
+namespace {
+
+constexpr int kRowsPerThread = 8;
+
+// A block's threads lie `across` by `down`, and `strips` blocks side by side span a row.
+struct Tiling {
+  uint32_t across, down, strips;
+};
+
+template <IouMode kMode>
+FRCNN_DEVICE float pair(const Box& a, float area_a, const Box& b, float area_b, float offset) {
+  if (kMode == IouMode::kIou) return sparse_iou(a, area_a, b, area_b, offset);
+  if (kMode == IouMode::kIof && !(quick_intersection(a, b, offset) > 0)) return 0;
+  return overlap<kMode>(a, area_a, b, area_b, offset);
+}
+
+template <IouMode kMode, int kColumns>
+__global__ void __launch_bounds__(kThreads) overlaps(IouArgs x, Tiling tiling) {
+  const uint32_t down = threadIdx.x / tiling.across, across = threadIdx.x % tiling.across;
+  const int64_t column = (int64_t(blockIdx.x % tiling.strips) * tiling.across + across) * kColumns;
+  int64_t row = int64_t(blockIdx.x / tiling.strips) * tiling.down * kRowsPerThread + down;
+  if (down >= tiling.down || column >= x.m || row >= x.n) return;
+
+  Box b[kColumns];
+  float area_b[kColumns];
+#pragma unroll
+  for (int c = 0; c < kColumns; ++c) {
+    b[c] = load_box(x.type, x.b, column + c);
+    area_b[c] = area(b[c], x.offset);
+  }
+  Box next = load_box(x.type, x.a, row);
+#pragma unroll 1
+  for (int i = 0; i < kRowsPerThread && row < x.n; ++i, row += tiling.down) {
+    const Box a = next;
+    next = load_box(x.type, x.a, minimum<int64_t>(row + tiling.down, x.n - 1));
+    const float area_a = area(a, x.offset);
+    float out[kColumns];
+#pragma unroll
+    for (int c = 0; c < kColumns; ++c) out[c] = pair<kMode>(a, area_a, b[c], area_b[c], x.offset);
+    if constexpr (kColumns == 4) {
+      store_box(x.type, x.out, (row * x.m + column) >> 2, {out[0], out[1], out[2], out[3]});
+    } else {
+      store(x.type, x.out, row * x.m + column, out[0]);
+    }
+  }
+}
+
+template <IouMode kMode>
+void launch(const IouArgs& x, Launcher& gpu) {
+  const bool wide = x.m % 4 == 0;
+  const int64_t threads = wide ? x.m / 4 : x.m, strips = ceil_div(threads, kThreads);
+  const int64_t across = strips == 1 ? threads : kThreads, down = kThreads / across;
+  gpu.launch(wide ? overlaps<kMode, 4> : overlaps<kMode, 1>,
+             strips * ceil_div(x.n, down * kRowsPerThread), kThreads, x,
+             Tiling{uint32_t(across), uint32_t(down), uint32_t(strips)});
+}
+
+}  // namespace
+
+void box_iou(const IouArgs& x, Launcher& gpu) {
+  if (x.m == 0) return;
+  if (x.mode == IouMode::kIou) launch<IouMode::kIou>(x, gpu);
+  if (x.mode == IouMode::kIof) launch<IouMode::kIof>(x, gpu);
+  if (x.mode == IouMode::kGiou) launch<IouMode::kGiou>(x, gpu);
+}
+
+}  // namespace frcnn::cuda

@@ -1,0 +1,59 @@
+"""The shared cases, and sizes at which a CUDA kernel changes its method."""
+
+import numpy as np
+import pytest
+from support.cases import CASES, HOSTILE, assert_agrees, assert_same_bits, is_exact, names
+from support.cases_cuda import LARGE, OPS
+
+from frcnn import kernels
+from frcnn.agreement import disagreement
+
+SHARED = CASES | HOSTILE
+
+
+def tamed(maps):
+    return list(map(tamed, maps)) if isinstance(maps, list) else np.nan_to_num(maps).clip(-9, 9)
+
+
+def assert_equals_cpu(gpu, call):
+    expected, (first, *others) = call.on(kernels), gpu.runs(call)
+    for other in others:
+        assert_same_bits(other, first)
+    if is_exact(call):
+        assert_same_bits(first, expected)
+    assert disagreement(first, expected) is None
+    return first
+
+
+@pytest.mark.parametrize("name", names(*OPS, of=SHARED))
+def test_agrees_with_the_reference_and_the_cpu(gpu, name):
+    call = SHARED[name]()
+    if name in HOSTILE and "roi_align" in call.op:  # Sums of huge features depend on their order.
+        call = call._replace(args=(tamed(call.args[0]), *call.args[1:]))
+    assert_agrees(assert_equals_cpu(gpu, call), call)
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_large_inputs_agree_with_the_cpu(gpu, name):
+    assert_equals_cpu(gpu, LARGE[name]())
+
+
+@pytest.mark.parametrize("image", [2, -1, 0.5, np.nan, 3e38])
+def test_a_roi_on_no_image_gives_zeros_and_no_gradient(gpu, image):
+    features = gpu.put(np.ones((2, 3, 5, 5), np.float32))
+    rois = gpu.put(np.array([[image, 1, 1, 3, 3], [1, 1, 1, 3, 3]], np.float32))
+    pooled = gpu.get(kernels.roi_align(features, rois, 2))
+    assert pooled.reshape(2, -1).tolist() == [[0] * 12, [1] * 12]
+    grad = gpu.get(kernels.roi_align_backward(gpu.put(np.ones_like(pooled)), rois, (2, 3, 5, 5)))
+    assert grad.sum(axis=(1, 2, 3)).tolist() == [0, 12]
+
+
+def test_a_nan_feature_reaches_only_the_bins_that_cover_it(gpu):
+    features = np.ones((1, 4, 16, 16), np.float32)
+    features[:, :, 0], features[:, :, :, 0] = np.nan, np.nan
+    rois = np.array([[0, 4, 4, 7, 30]], np.float32)
+    for channels_last in (False, True):
+        maps = [gpu.put(features.transpose(0, 2, 3, 1).copy() if channels_last else features)]
+        options = {"spatial_scales": [1], "channels_last": channels_last}
+        pooled = gpu.get(kernels.pyramid_roi_align(maps, gpu.put(rois), 3, **options))
+        assert np.isfinite(pooled).all()
