@@ -123,6 +123,7 @@ test_rpn_targets = compare(
             128,
             {},
             Target(300, ("zoo",)),
+            Target(300, STOCK),
             without=("torchvision", "reference"),
         ),
         rpn_case("2 × 10 boxes, torchvision's rule", 2, 10, 10, TORCHVISION_RULE, without=("zoo",)),
