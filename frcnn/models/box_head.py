@@ -71,7 +71,7 @@ class BoxHead(nn.Cell):
         self, levels: list[Tensor], rois: Tensor, labels: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The class and box losses of the sampled RoIs."""
-        logits, deltas = self(levels, rois, labels >= 0)
+        logits, deltas = self.construct(levels, rois, labels >= 0)
         labels = labels.reshape(-1)
         column = labels if self.config.background_box else labels - 1
         deltas = pick(deltas, column.clamp(min=0), 4)
@@ -86,7 +86,7 @@ class BoxHead(nn.Cell):
         """The best boxes of each picture after NMS within each class, their scores and labels."""
         config = self.config
         batch, count = valid.shape
-        logits, deltas = self(levels, proposals, valid)
+        logits, deltas = self.construct(levels, proposals, valid)
         return ops.detections(
             logits.reshape(batch, count, -1),
             deltas.reshape(batch, count, -1),

@@ -26,7 +26,6 @@ TORCHVISION = ModelConfig(
     roi_min_pos_iou=math.inf,
     roi_beta=1 / 9,
     roi_mode="legacy",
-    finest_scale=112.0,
     background_box=True,
     detection_min_size=1e-2,
 )

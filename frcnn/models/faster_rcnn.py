@@ -4,14 +4,14 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
-from frcnn import ops
 from frcnn.models.box_head import BoxHead
 from frcnn.models.config import ModelConfig
 from frcnn.models.fpn import FeaturePyramid
-from frcnn.models.layers import Layers, Normalize, tune_cpu_runtime
+from frcnn.models.layers import Constants, Layers, Normalize, tune_cpu_runtime
 from frcnn.models.resnet import ResNet
 from frcnn.models.rpn import RegionProposalNetwork
 from frcnn.ops import backend
+from frcnn.ops.custom import compiling
 
 
 class FasterRCNN(nn.Cell):
@@ -45,7 +45,8 @@ class FasterRCNN(nn.Cell):
         if on_cpu:
             tune_cpu_runtime(native)
 
-        layers = Layers(config, native, None if seed is None else np.random.default_rng(seed))
+        random = None if seed is None else np.random.default_rng(seed)
+        layers = Layers(Constants(**vars(config)), native, random)
         self.config, self.num_classes = config, num_classes
         self.normalize = Normalize(layers)
         self.backbone = ResNet(layers)
@@ -65,12 +66,9 @@ class FasterRCNN(nn.Cell):
             Boxes (B, K, 4), scores (B, K) and labels (B, K), best first, with label 0 for padding.
             Then the proposals (B, P, 4), and which of them (B, P) are not padding.
         """
-        config = self.config
         levels = self.features(images, image_sizes)
         anchors = self.rpn.anchors(images.shape[1], images.shape[2])
-        proposals, valid = self.rpn.propose(
-            levels, anchors, image_sizes, config.test_pre_nms, config.test_proposals
-        )
+        proposals, valid = self.rpn.propose(levels, anchors, image_sizes, training=False)
         boxes, scores, labels = self.head.detect(levels, proposals, valid, image_sizes)
         return boxes + self.far_corner, scores, labels, proposals + self.far_corner, valid
 
@@ -84,18 +82,19 @@ class FasterRCNN(nn.Cell):
             gt_labels: (B, G) int32. Classes count from 1; 0 is padding and -1 a crowd region.
             seed: two int32, such as the run's seed and the step, from which the sampling follows.
         """
-        config = self.config
-        _, height, width, _ = images.shape
+        if not compiling():  # A graph cannot look at values.
+            top = gt_labels.asnumpy().max(initial=0)
+            if top > self.num_classes:
+                raise ValueError(f"gt_labels must be at most {self.num_classes}, got {top}")
         gt_boxes = gt_boxes - self.far_corner
         levels = self.features(images, image_sizes)
+        _, height, width, _ = images.shape
         anchors = self.rpn.anchors(height, width)
 
         indices, labels, targets = self.rpn.sample(anchors, image_sizes, gt_boxes, gt_labels, seed)
         rpn_class, rpn_box = self.rpn.losses(levels, height, width, indices, labels, targets)
 
-        proposals, valid = self.rpn.propose(
-            levels, anchors, image_sizes, config.train_pre_nms, config.train_proposals
-        )
+        proposals, valid = self.rpn.propose(levels, anchors, image_sizes, training=True)
         rois, labels, targets = self.head.sample(proposals, valid, gt_boxes, gt_labels, seed)
         head_class, head_box = self.head.losses(levels, rois, labels, targets)
         return rpn_class, rpn_box, head_class, head_box
@@ -107,5 +106,4 @@ class FasterRCNN(nn.Cell):
             raise ValueError(
                 f"images must be (B, H, W, 3) with H and W multiples of 32, got {shape}"
             )
-        x = ops.stop_gradient(self.normalize(images, image_sizes))
-        return self.pyramid(self.backbone(x))
+        return self.pyramid(self.backbone(self.normalize(images, image_sizes)))

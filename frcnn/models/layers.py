@@ -17,11 +17,16 @@ from frcnn import ops
 from frcnn.models.config import ModelConfig
 
 
+@ms.jit_class
+class Constants(ModelConfig):
+    """The settings, in the form that graph mode reads while it compiles."""
+
+
 @dataclass(frozen=True)
 class Layers:
     """What the parts of one model share."""
 
-    config: ModelConfig
+    config: Constants
     #: Native kernels on channels-last maps, or MindSpore's operators on channels-first ones.
     native: bool
     #: Draws the first weights. Without it they are zero, to be loaded.
@@ -161,7 +166,8 @@ class Normalize(nn.Cell):
         sizes = image_sizes.reshape(-1, 2, 1, 1)
         rows = ops.arange(height, dtype=ms.float32).reshape(-1, 1) < sizes[:, :1]
         columns = ops.arange(width, dtype=ms.float32) < sizes[:, 1:]
-        return x.transpose(0, 3, 1, 2) * ops.logical_and(rows, columns).astype(ms.float32)
+        inside = ops.logical_and(rows, columns).astype(ms.float32)
+        return ops.stop_gradient(x.transpose(0, 3, 1, 2) * inside)
 
 
 def flatten(maps: Tensor, channels_last: bool) -> Tensor:

@@ -57,12 +57,13 @@ class RegionProposalNetwork(nn.Cell):
         return ops.cat(grids)
 
     def propose(
-        self, levels: list[Tensor], anchors: Tensor, image_sizes: Tensor, pre_nms: int, count: int
+        self, levels: list[Tensor], anchors: Tensor, image_sizes: Tensor, training: bool
     ) -> tuple[Tensor, Tensor]:
-        """The best boxes (B, count, 4), and which of them are not padding. They get no gradient."""
+        """The best boxes (B, P, 4), and which of them are not padding. They get no gradient."""
+        config = self.config
         scores, deltas = [], []
         for level in levels:
-            score, delta = self(level)
+            score, delta = self.construct(level)
             scores.append(ops.stop_gradient(score))
             deltas.append(ops.stop_gradient(delta))
         boxes, _, valid = ops.proposals(
@@ -70,12 +71,12 @@ class RegionProposalNetwork(nn.Cell):
             deltas,
             anchors,
             image_sizes,
-            pre_nms=pre_nms,
-            max_output=count,
-            iou_threshold=self.config.proposal_iou,
-            min_size=self.config.proposal_min_size,
-            stds=self.config.rpn_stds,
-            offset=self.config.offset,
+            pre_nms=config.train_pre_nms if training else config.test_pre_nms,
+            max_output=config.train_proposals if training else config.test_proposals,
+            iou_threshold=config.proposal_iou,
+            min_size=config.proposal_min_size,
+            stds=config.rpn_stds,
+            offset=config.offset,
             channels_last=self.channels_last,
         )
         return boxes, valid
@@ -117,7 +118,8 @@ class RegionProposalNetwork(nn.Cell):
         the windows, and its backward pass costs a few hundred cells instead of the whole pyramid.
         """
         indices = indices.clamp(min=0)
-        logits, deltas = self(self._windows(levels, height, width, indices // self.per_cell))
+        windows = self._windows(levels, height, width, indices // self.per_cell)
+        logits, deltas = self.construct(windows)
         anchor, labels = (indices % self.per_cell).reshape(-1), labels.reshape(-1)
         return (
             objectness_loss(pick(logits, anchor, 1).reshape(-1), labels),

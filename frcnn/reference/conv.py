@@ -22,7 +22,9 @@ class _Correlation:
         self.weight, self.stride = weight, stride
         self.padded = np.pad(x, [(0, 0), (padding, padding), (padding, padding), (0, 0)])
         self.inside = np.s_[:, padding : padding + x.shape[1], padding : padding + x.shape[2]]
-        self.value = np.sum([self.padded[cells] @ weight[tap] for tap, cells in self.taps()], 0)
+        self.value = np.sum(
+            [np.tensordot(self.padded[at], weight[tap], 1) for tap, at in self.taps()], 0
+        )
 
     def taps(self) -> Iterator[tuple[tuple[int, ...], Any]]:
         """Each tap, with the index of the padded cells that it meets."""
@@ -102,7 +104,7 @@ def convolve_backward(
     scaled = grad * gamma / deviation
     grad_padded, grad_weight = np.zeros_like(layer.padded), np.zeros_like(layer.weight)
     for tap, cells in layer.taps():
-        grad_padded[cells] += scaled @ layer.weight[tap].T
+        grad_padded[cells] += np.tensordot(scaled, layer.weight[tap].T, 1)
         grad_weight[tap] = np.tensordot(layer.padded[cells], scaled, [(0, 1, 2)] * 2)
 
     grads = [grad_padded[layer.inside].reshape(np.shape(x))] if input_gradient else []

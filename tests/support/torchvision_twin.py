@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 
 
-def build(depth=50, num_classes=80, *, rois=512, resize=None, imagenet=False, seed=0):
+def build(depth, num_classes, *, rois, resize, imagenet=False, seed=0):
     """A model with frozen batch norm and seeded weights. `resize` is (min_size, max_size)."""
     import torch
     from torchvision.models import resnet
@@ -35,10 +35,7 @@ def build(depth=50, num_classes=80, *, rois=512, resize=None, imagenet=False, se
     model = FasterRCNN(
         BackboneWithFPN(body, stages, widths, 256), num_classes + 1, box_batch_size_per_image=rois
     )
-    if resize:
-        model.transform.min_size, model.transform.max_size = resize[:1], resize[1]
-    else:
-        model.transform.resize = lambda image, target=None: (image, target)
+    model.transform.min_size, model.transform.max_size = resize[:1], resize[1]
     return model.eval()
 
 
@@ -147,6 +144,7 @@ def compare_gradients(ours, theirs, images, sizes, boxes, labels):
     rois = [torch.tensor(b[kept >= 0]) for b, kept in zip(*drawn[ours.head][:2])]
     pictures = [as_tensor(image[: int(h), : int(w)]) for image, (h, w) in zip(images, sizes)]
     with (
+        mock.patch.object(theirs.transform, "resize", lambda *unchanged: unchanged),
         mock.patch.object(theirs.rpn, "fg_bg_sampler", same_anchors),
         mock.patch.object(theirs.roi_heads, "add_gt_proposals", lambda *_: rois),
     ):
