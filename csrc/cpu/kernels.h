@@ -3,6 +3,7 @@
 
 #include "cpu/simd.h"
 #include "ops/list.h"
+#include "runtime/float_mode.h"
 #include "runtime/memory.h"
 #include "runtime/threads.h"
 

@@ -61,7 +61,7 @@ struct Map {
 };
 
 // Channels-first maps are worked on in slabs: a copy of a few channels with one Cell a pixel. A
-// Cell is a vector, or one float when there are too few channels to fill one.
+// Cell is a vector, or one float for a map with one channel.
 template <class Cell>
 constexpr int kCellChannels = sizeof(Cell) / sizeof(float);
 
@@ -71,9 +71,8 @@ inline int64_t slab_stride(int64_t width) { return round_up(width, kLanes) + 1; 
 // Calls body(Cell{}, T{}).
 template <class Body>
 void with_cell(const RoiAlignArgs& x, const Body& body) {
-  with_storage(x.type, [&](auto stored) {
-    x.channels * 4 < kLanes ? body(float{}, stored) : body(V{}, stored);
-  });
+  with_storage(x.type,
+               [&](auto stored) { x.channels == 1 ? body(float{}, stored) : body(V{}, stored); });
 }
 
 // Calls body with the number of column taps as a constant where it is a usual one, or else 0.

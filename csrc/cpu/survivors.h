@@ -13,12 +13,12 @@ int64_t decode_survivors(const Item* ranked, int64_t count, const Pair& pair, co
   int64_t total = 0;
   for (int64_t i = 0; i < count; i += kLanes) {
     const int64_t lanes = std::min<int64_t>(kLanes, count - i);
-    Box anchors[kLanes], deltas[kLanes], decoded[kLanes];
+    Box anchors[kLanes] = {}, deltas[kLanes] = {}, decoded[kLanes];
     for (int64_t lane = 0; lane < lanes; ++lane)
       pair(ranked[i + lane], anchors[lane], deltas[lane]);
     store_boxes(
         decoded,
-        decode(load_boxes(anchors, lanes), load_boxes(deltas, lanes), coder, size[0], size[1]),
+        decode(load_boxes(anchors, kLanes), load_boxes(deltas, kLanes), coder, size[0], size[1]),
         kLanes);
     for (int64_t lane = 0; lane < lanes; ++lane) {
       boxes[total] = decoded[lane], survivors[total] = ranked[i + lane];

@@ -13,6 +13,8 @@
 #include <system_error>
 #include <thread>
 
+#include "runtime/float_mode.h"
+
 namespace frcnn {
 namespace {
 
@@ -22,11 +24,13 @@ struct Job {
   int64_t count;
   void (*task)(const void*, int64_t);
   const void* context;
+  uint64_t float_mode = FloatMode::current();
   std::atomic<int64_t> next{0};
   std::atomic<bool> failed{false};
   std::exception_ptr error{};
 
   void work() {
+    const FloatMode mode(float_mode);
     try {
       for (int64_t i; (i = next++) < count;) task(context, i);
     } catch (...) {

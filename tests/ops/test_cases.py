@@ -3,11 +3,14 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from support.cases import CASES, assert_agrees, names
+from support.cases import CASES, HOSTILE, assert_agrees, assert_same_bits, names
 from support.tensors import in_mode, through_ops
 
+from frcnn import kernels
 from frcnn.ops import backend
+from frcnn.workloads import Call
 
 OPS = backend.PRIMITIVES + backend.STAGES
 
@@ -61,6 +64,17 @@ def test_stock_baseline_means_the_same(name):
     call = CASES[name]()
     with backend.use("stock"):
         assert_agrees(through_ops(call), call)
+
+
+@pytest.mark.parametrize("name", names(*OPS, of=HOSTILE))
+def test_hostile_values_give_the_bits_of_the_array_api(name):
+    call = HOSTILE[name]()
+    assert_same_bits(through_ops(call), call.on(kernels))
+
+
+def test_subnormals_survive_mindspores_threads(mode):
+    boxes = np.tile(np.float32([0, 0, 1e-21, 1e-21]), (600, 1))
+    assert (through_ops(Call("box_iou", (boxes, boxes), {})) == 1).all()
 
 
 def test_more_option_sets_than_bound_entry_points():

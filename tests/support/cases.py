@@ -231,7 +231,7 @@ for op, build in (
     register(op, build, *product([5], [24], [1, (3, 11), 14], [0, 1, 3], MODES))
     register(op, build, (5, 24, 3, -1), (5, 24, 3, -2, "inclusive"))
     register(op, build, (19, 12, 7, 2, "inclusive", "float16"), (2, 12, 4, 0, "legacy", "float16"))
-    register(op, spoiled(build), *product([2, 18], [60], [3], [0, 2], MODES), into=HOSTILE)
+    register(op, spoiled(build), *product([1, 18], [60], [3], [0, 2], MODES), into=HOSTILE)
 for op, build in (
     ("pyramid_roi_align", pyramid),
     ("pyramid_roi_align_backward", backward("pyramid_roi_align", pyramid)),
