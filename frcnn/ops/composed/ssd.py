@@ -7,6 +7,7 @@ from mindspore import Tensor, ops
 
 from frcnn.kernels.convert import Four
 from frcnn.ops.composed.assign import has_area
+from frcnn.ops.composed.selection import best_first
 from frcnn.ops.composed.tensors import Inputs, floats, ints, padded, where
 from frcnn.ops.primitives import box_iou, encode_boxes
 
@@ -36,7 +37,7 @@ def _hardest(logits: Tensor, eligible: Tensor, quota: Tensor) -> Tensor:
     total = ops.exp(logits[..., 1:] - top[..., None]).sum(axis=2)
     hardness = (top - logits[..., 0]) + ops.log(total)
     known = ops.logical_and(ops.isfinite(top), ops.logical_not(ops.isnan(logits).any(axis=2)))
-    order = ints(ops.sort(where(known, ops.maximum(hardness, _LOWEST), -inf), descending=True)[1])
+    order = best_first(where(known, ops.maximum(hardness, _LOWEST), -inf), logits.shape[1])[1]
     ranked = ops.gather_elements(floats(eligible), 1, order)
     chosen = ranked * floats(ops.cumsum(ranked, 1) <= quota)
     return ops.tensor_scatter_elements(ops.zeros_like(chosen), order, chosen, 1) > 0
