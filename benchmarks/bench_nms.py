@@ -1,9 +1,22 @@
 """Greedy NMS from unsorted boxes. In MindSpore it is NMSWithMask, which also sorts the rows."""
 
+from dataclasses import replace
+
 import numpy as np
 from harness import framework, peers
 from harness.boxes import KINDS
-from harness.cases import OVERHEAD, STOCK, Case, Entry, Target, arrays, call, compare, function
+from harness.cases import (
+    MINDSPORE,
+    OVERHEAD,
+    STOCK,
+    Case,
+    Entry,
+    Target,
+    arrays,
+    call,
+    compare,
+    function,
+)
 
 from frcnn import workloads as w
 
@@ -15,6 +28,11 @@ def case(n, kind, threshold, *targets, without=()):
         return call("nms", KINDS[kind](rng, n), w.scores(rng, n), threshold)
 
     return Case(f"NMS {n:,} {kind} at {threshold}", make, targets, without)
+
+
+def changing(same):
+    """On one input, a branch predictor learns a few thousand decisions by heart."""
+    return replace(same, name=f"{same.name}, new boxes each call", without=MINDSPORE, turns=32)
 
 
 def class_case(n, classes):
@@ -80,7 +98,9 @@ test_nms = compare(
         case(8, "clustered", 0.7, *OVERHEAD),
         case(100, "clustered", 0.5),
         case(1000, "COCO", 0.5),
+        changing(case(1000, "COCO", 0.5)),
         case(2000, "clustered", 0.7, Target(3)),
+        changing(case(2000, "clustered", 0.7, Target(3))),
         case(2000, "scattered", 0.7),
         case(20_000, "clustered", 0.7, Target(5)),
         case(20_000, "COCO", 0.5, without=STOCK),

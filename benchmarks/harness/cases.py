@@ -4,8 +4,10 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +63,8 @@ class Case:
     without: tuple[str, ...] = ()
     # The part of a result that must agree, where more than one result is right.
     digest: Callable[[Any, Call], Any] = _itself
+    # Above 1, calls take this many inputs in turn. Contenders must read the call's own arrays.
+    turns: int = 1
 
 
 class Entry(NamedTuple):
@@ -92,10 +96,26 @@ def numpy_reference(given: Call) -> Entry:
 
 
 @lru_cache(1)
-def prepared(case: Case) -> tuple[Call, Any]:
-    """The case's call, and the result that every contender must give."""
-    given = case.make(np.random.default_rng(zlib.crc32(case.name.encode())))
-    return given, case.digest(given.on(kernels), given)
+def prepared(case: Case) -> tuple[list[Call], Any]:
+    """The case's calls, and the result that every contender must give for the first."""
+    rng = np.random.default_rng(zlib.crc32(case.name.encode()))
+    calls = [case.make(rng) for _ in range(case.turns)]
+    return calls, case.digest(calls[0].on(kernels), calls[0])
+
+
+def _in_turn(run: Callable[[], Any], given: Call, calls: list[Call]) -> Callable[[], Any]:
+    """`run`, after copying the arrays of the next of the calls into those of `given`."""
+    turns = cycle(
+        [(to, new) for to, new in zip(given.args, each.args) if isinstance(to, np.ndarray)]
+        for each in calls
+    )
+
+    def next_turn() -> Any:
+        for to, new in next(turns):
+            to[...] = new
+        return run()
+
+    return next_turn
 
 
 def assert_same(got: Any, expected: Any) -> None:
@@ -129,13 +149,16 @@ def compare(cases: Iterable[Case], contenders: Mapping[str, Contender]) -> Calla
 
     @pytest.mark.parametrize(("case", "name"), pairs)
     def test(measure: Callable[..., None], case: Case, name: str) -> None:
-        given, expected = prepared(case)
+        calls, expected = prepared(case)
+        # Starting from the last turn, a contender that missed the change fails its check.
+        given = deepcopy(calls[-1]) if case.turns > 1 else calls[0]
         made = contenders[name](given)
         with nullcontext(made) if isinstance(made, Entry) else made as entry:
 
             def check(result: Any) -> None:
                 assert_same(case.digest(entry.read(result), given), expected)
 
-            measure(case, name, entry.run, check)
+            run = _in_turn(entry.run, given, calls) if case.turns > 1 else entry.run
+            measure(case, name, run, check)
 
     return test
