@@ -92,7 +92,7 @@ class BoxHead(nn.Cell):
             deltas.reshape(batch, count, -1),
             proposals,
             valid,
-            image_sizes,
+            image_sizes + config.overhang,
             score_threshold=config.score_threshold,
             iou_threshold=config.detection_iou,
             max_output=config.max_detections,

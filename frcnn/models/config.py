@@ -51,6 +51,8 @@ class ModelConfig:
     # Boxes and anchors
     #: Inside the model a side is ``x2 - x1 + offset``.
     offset: Literal[0, 1] = 1
+    #: Pixels by which decoded boxes may pass the far edges. MindSpore's decoder allows one.
+    overhang: Literal[0, 1] = 0
     #: Anchor sides, in strides of their level.
     anchor_scales: tuple[float, ...] = (8.0,)
     #: Height over width.

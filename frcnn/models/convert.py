@@ -54,7 +54,7 @@ def from_torchvision(arrays: Arrays, *, norm_epsilon: float | None = None) -> Co
 
 def from_mindspore(arrays: Arrays) -> Converted:
     """Converts a checkpoint of the MindSpore model zoo's Faster R-CNN on a ResNet v1.5."""
-    return _convert(arrays, foreign.MINDSPORE, ModelConfig())
+    return _convert(arrays, foreign.MINDSPORE, ModelConfig(overhang=1))
 
 
 def _convert(arrays: Arrays, library: foreign.Library, config: ModelConfig) -> Converted:

@@ -18,10 +18,9 @@ class FeaturePyramid(nn.Cell):
         self.subsample = MaxPool(layers, 1)
 
     def construct(self, maps: list[Tensor]) -> list[Tensor]:
-        levels: list[Tensor] = []
-        merged = None
+        coarse_first, merged = [], None
         for i in (3, 2, 1, 0):
             merged = self.lateral[i](maps[i], merged)  # adds the coarser level, enlarged
-            levels.insert(0, self.output[i](merged))
-        levels.append(self.subsample(levels[3]))
-        return levels
+            coarse_first.append(self.output[i](merged))
+        p5, p4, p3, p2 = coarse_first
+        return [p2, p3, p4, p5, self.subsample(p5)]

@@ -82,7 +82,7 @@ class Linear(nn.Cell):
             std = math.sqrt((2 if relu else 1) / math.prod(shape[:-1]))
         self.weight = layers.parameter(shape, std=std)
         self.norm = FrozenNorm(layers, outputs) if norm else None
-        self.bias = None if norm else layers.parameter((outputs,))
+        self.bias: Tensor = None if norm else layers.parameter((outputs,))
         self.epsilon = layers.config.norm_epsilon
         self.stride, self.padding, self.relu = stride, (size or 0) // 2, relu
         self.native, self.precision = layers.native, layers.config.precision

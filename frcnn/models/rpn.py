@@ -70,7 +70,7 @@ class RegionProposalNetwork(nn.Cell):
             scores,
             deltas,
             anchors,
-            image_sizes,
+            image_sizes + config.overhang,
             pre_nms=config.train_pre_nms if training else config.test_pre_nms,
             max_output=config.train_proposals if training else config.test_proposals,
             iou_threshold=config.proposal_iou,
@@ -140,7 +140,7 @@ class RegionProposalNetwork(nn.Cell):
         centres = ops.gather(ops.cat(grids), cells, 0).reshape(batch, count, 1, 4)
         boxes = centres + self.window * (centres[..., 2:3] - centres[..., :1])  # (B, S, 9, 4)
         x, y = boxes[..., :1], boxes[..., 1:2]
-        outside = (ops.minimum(x, y) < 0) | (x >= width) | (y >= height)
+        outside = ops.logical_or(ops.minimum(x, y) < 0, ops.maximum(x - width, y - height) >= 0)
         image = ops.arange(batch, dtype=ms.float32).reshape(-1, 1, 1, 1)
         rois = ops.cat([ops.where(outside, -1.0, image), boxes], 3).reshape(-1, 5)
         features = ops.pyramid_roi_align(

@@ -105,7 +105,7 @@ def convolve_backward(
     grad_padded, grad_weight = np.zeros_like(layer.padded), np.zeros_like(layer.weight)
     for tap, cells in layer.taps():
         grad_padded[cells] += np.tensordot(scaled, layer.weight[tap].T, 1)
-        grad_weight[tap] = np.tensordot(layer.padded[cells], scaled, [(0, 1, 2)] * 2)
+        grad_weight[tap] = np.tensordot(layer.padded[cells], scaled, ((0, 1, 2), (0, 1, 2)))
 
     grads = [grad_padded[layer.inside].reshape(np.shape(x))] if input_gradient else []
     grads += [grad_weight.reshape(np.shape(weight)), grad.sum((0, 1, 2))]
