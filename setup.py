@@ -13,7 +13,6 @@ from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
 ASCEND = runpy.run_path(str(ROOT / "frcnn/custom_ops/ascend_build.py"))
-CANN = ASCEND["find_cann"]()
 
 
 def add_custom_ops(package: Path) -> None:
@@ -22,12 +21,7 @@ def add_custom_ops(package: Path) -> None:
         for name in ("akg", "ascend"):
             shutil.rmtree(package / name, ignore_errors=True)
             shutil.copytree(ROOT / "custom_ops" / name, package / name)
-    shutil.rmtree(ASCEND["package_folder"](package).parent, ignore_errors=True)
-    if CANN:
-        try:
-            ASCEND["build"](ASCEND["package_folder"](package), CANN)
-        except ASCEND["BuildError"] as error:
-            print(f"warning: installing without the Ascend operators: {error}", file=sys.stderr)
+    ASCEND["build_into_package"](package)
 
 
 class BuildWithCMake(build_ext):
@@ -51,5 +45,5 @@ setup(
     ext_modules=[Extension("frcnn._native", [])],
     cmdclass={"build_ext": BuildWithCMake},
     # The custom compiler is part of MindSpore, which an isolated build does not otherwise have.
-    setup_requires=["mindspore>=2.10,<2.11", "numpy<2"] if CANN else [],
+    setup_requires=["mindspore>=2.10,<2.11", "numpy<2"] if ASCEND["find_cann"]() else [],
 )

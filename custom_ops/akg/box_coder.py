@@ -37,10 +37,12 @@ def decode_boxes(anchors, deltas, params):
             shift = deltas[i, k] * params[k + 4] + params[k]
             centre = (anchors[i, k] + anchors[i, k + 2]) * 0.5 + size * shift
             growth = deltas[i, k + 2] * params[k + 6] + params[k + 2]
-            ratio = growth if isnan(growth) else exp(min(max(growth, -params[9]), params[9]))
-            half = (size * ratio - params[8]) * 0.5
-            near = centre - half
-            far = centre + half
-            out[i, k] = near if isnan(near) else min(max(near, params[k + 10]), params[k + 12])
-            out[i, k + 2] = far if isnan(far) else min(max(far, params[k + 10]), params[k + 12])
+            # A conditional would keep the loop from being vectorised. Given a NaN, min and max
+            # return their second argument, which carries it past the clamps.
+            bounded = min(params[9], max(-params[9], growth))
+            # AKG's vector exp is good to only about four digits. A Newton step gives the rest.
+            rough = exp(bounded)
+            half = (size * rough * (bounded - log(rough) + 1.0) - params[8]) * 0.5
+            out[i, k] = min(params[k + 12], max(params[k + 10], centre - half))
+            out[i, k + 2] = min(params[k + 12], max(params[k + 10], centre + half))
     return out

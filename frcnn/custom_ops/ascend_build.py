@@ -155,3 +155,14 @@ def build(folder: Path, cann: Path) -> Path:
         raise BuildError(_failure(log)) from None
     log.unlink()
     return folder / _VENDOR
+
+
+def build_into_package(package: Path) -> None:
+    """For `pip install`, which goes on without the operators if they cannot be built."""
+    folder, cann = package_folder(package), find_cann()
+    shutil.rmtree(folder.parent, ignore_errors=True)
+    if cann is not None:
+        try:
+            build(folder, cann)
+        except BuildError as error:
+            print(f"warning: installing without the Ascend operators: {error}", file=sys.stderr)

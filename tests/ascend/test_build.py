@@ -40,7 +40,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path / "cann"))
     monkeypatch.setenv("ASCEND_OPP_PATH", str(tmp_path / "cann/opp"))
     monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", "/others")
-    monkeypatch.setattr(ascend_build, "package_folder", lambda: tmp_path / "package")
+    monkeypatch.setattr(ascend_build, "package_folder", lambda *_: tmp_path / "package/built")
     monkeypatch.setattr(backend, "device", lambda: "Ascend")
     monkeypatch.setattr(installation, "chip", lambda: "ascend910b")
     monkeypatch.setattr(installation, "obstacle", installation.obstacle.__wrapped__)
@@ -96,6 +96,14 @@ def test_a_failed_build_says_why_and_keeps_an_earlier_one(cann, monkeypatch, cap
     implementation, reason = backend.choose("box_iou")
     assert implementation == "ascend.fallback"
     assert "error: no such call" in reason and "build.log" in reason
+
+
+def test_pip_goes_on_after_a_failed_build(cann, monkeypatch, capsys, tmp_path):
+    monkeypatch.setattr(ascend_build, "_custom_compiler", lambda: tmp_path / "no_compiler")
+    ascend_build.build_into_package(tmp_path / "package")
+    assert "installing without the Ascend operators" in capsys.readouterr().err
+    implementation, reason = backend.choose("box_iou")
+    assert implementation == "ascend.fallback" and "no_compiler" in reason
 
 
 def test_without_cann(capsys, tmp_path):
