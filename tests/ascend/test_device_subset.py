@@ -63,7 +63,7 @@ def faults(*arguments, source=None):
 
 
 @pytest.mark.parametrize(
-    "arguments", kernel_builds(), ids=lambda arguments: arguments[-2].split("=")[1]
+    "arguments", list(kernel_builds()), ids=lambda arguments: arguments[-2].split("=")[1]
 )
 def test_the_kernels_keep_to_it(arguments):
     assert faults(*arguments) == set()

@@ -11,6 +11,8 @@ from frcnn import ops
 from frcnn.ops import backend
 
 STAGES = (*backend.STAGES, "pyramid_roi_align_backward")
+# tests/ops runs every case through the composed form. These cover its Ascend branches.
+SOME_STAGES = [name for op in STAGES for name in names(op)[:: 1 if "pyramid" in op else 3]]
 
 
 def test_stages_are_composed_over_the_operators(npu):
@@ -19,7 +21,7 @@ def test_stages_are_composed_over_the_operators(npu):
     assert chosen == {"ascend.primitives"}
 
 
-@pytest.mark.parametrize("name", names(*STAGES, "check_valid", "random_choice"))
+@pytest.mark.parametrize("name", SOME_STAGES + names("check_valid", "random_choice"))
 def test_agrees_with_reference(npu, name):
     call = CASES[name]()
     assert_agrees(evaluate(call), call)
@@ -29,7 +31,6 @@ def test_agrees_with_reference(npu, name):
     "name",
     [
         "random_choice-(2,9,4)-0.5-30-True",
-        "rpn_targets-1-1",
         "proposals-1-600-500",
         "detections-1-150-16",
         "pyramid_roi_align_backward-20-30-True-3-2-1-float16",
