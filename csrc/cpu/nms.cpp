@@ -9,7 +9,7 @@ namespace frcnn::cpu {
 namespace {
 
 // Up to this many kept boxes, a scan of them all is quicker than a tree.
-constexpr int64_t kScanned = 24 * kLanes;
+constexpr int64_t kScanned = 96 * kLanes;
 
 // Tests each box against those kept so far, and leaves at the first that suppresses it.
 int64_t by_scan(const Box* boxes, int64_t count, const Suppression& rule, int32_t* kept) {
@@ -106,7 +106,7 @@ int64_t suppress_by_class(const Box* boxes, const uint32_t* classes, int64_t cou
 
 void nms(const NmsArgs& x) {
   const Buffer<Item> order(x.n);
-  const bool sweeps = !x.classes && x.n > kScanned && x.n <= 400 * kLanes;
+  const bool sweeps = !x.classes && x.n > 24 * kLanes && x.n <= 400 * kLanes;
   const Swept swept = sweeps ? sweep(x, x.keep, order) : Swept{0, 0};
   const int64_t done = swept.kept;
   int64_t count = swept.left;

@@ -81,7 +81,8 @@ def print_report() -> bool:
     print(*versions, f"MindSpore {ms.__version__}", f"Python {platform.python_version()}", sep=", ")
     targets = ", ".join(kernels.cpu_targets())
     print(
-        f"CPU: {platform.machine()}, {kernels.cpu_target()} (of {targets}), {kernels.num_threads()} threads"
+        f"CPU: {platform.machine()}, {kernels.cpu_target()} (of {targets}),",
+        f"{kernels.num_threads()} threads",
     )
     print(f"Ascend: {NOTICE}")
     print(f"MindSpore's device: {backend.device()}\n")

@@ -113,7 +113,7 @@ def _handle(values: list[float]) -> Tensor:
 
 @lru_cache(4096)
 def _prepare(name: str, shapes: Any, dtypes: Any, options: Options, eager: bool) -> tuple[Any, ...]:
-    """The operator, what it takes after the inputs, and the types to cast the inputs to (or None)."""
+    """The operator, what it takes after the inputs, and any types to cast the inputs to."""
     names, values, outputs = _plan(name, shapes, dtypes, options)
     wanted = tuple(_TYPES.get(kind, given) for kind, given in zip(names, dtypes))
     casts = None if wanted == dtypes else wanted

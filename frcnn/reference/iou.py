@@ -22,7 +22,7 @@ def box_iou(a: ArrayLike, b: ArrayLike, *, mode: IouMode = "iou", offset: int = 
     rows, columns = as_rows(a)[:, None], as_rows(b)[None]
     larger, smaller = np.maximum(rows, columns), np.minimum(rows, columns)
     shared = area(np.concatenate([larger[..., :2], smaller[..., 2:]], axis=-1), offset)
-    joined = area(rows, offset) + area(columns, offset) - shared
+    joined: Array = area(rows, offset) + area(columns, offset) - shared
     result = _ratio(shared, area(rows, offset) if mode == "iof" else joined)
     if mode == "giou":
         hull = area(np.concatenate([smaller[..., :2], larger[..., 2:]], axis=-1), offset)

@@ -11,7 +11,7 @@ from frcnn.workloads import Call
 
 @pytest.mark.parametrize("face", [kernels, reference])
 def test_by_hand(face):
-    """The second proposal loses class 1 to the first and wins class 2. NaN and padding give none."""
+    """The second proposal loses class 1 to the first and wins class 2. The others give none."""
     logits = np.log([[[0.2, 0.7, 0.1], [0.1, 0.5, 0.4], [np.nan, 0.5, 0.5], [0.01, 0.98, 0.01]]])
     boxes = [[[0, 0, 10, 10], [0, 0, 10, 9], [20, 0, 30, 9], [40, 0, 50, 9]]]
     deltas = np.zeros((1, 4, 8))

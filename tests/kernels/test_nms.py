@@ -67,10 +67,12 @@ def assert_greedy(given_boxes, scores, threshold, keep, offset=0):
     st.integers(0, 1),
 )
 def test_pruning_is_exact_at_any_threshold_and_scale(rng, kind, threshold, scale, offset):
-    given_boxes, scores = nms_boxes(rng, kind, 700)
+    given_boxes, scores = nms_boxes(rng, kind, 1700)
     given_boxes *= np.float32(scale)
     keep = kernels.nms(given_boxes, scores, threshold, offset=offset)
     assert_greedy(given_boxes, scores, threshold, keep, offset)
+    one_class = {"classes": np.zeros(1700), "offset": offset}  # Every box then enters the tree.
+    assert kernels.nms(given_boxes, scores, threshold, **one_class).tolist() == keep.tolist()
 
 
 def test_400000_boxes():

@@ -25,7 +25,7 @@ ODD_VALUES = [np.nan, np.inf, -np.inf, 3e38, -3e38, 1e19, 5e6, -4e6, 1e-42, 0.0,
 
 
 def register(op, build, *variants, into=CASES):
-    """Adds a case for each variant: the arguments after `rng` of a `build` that gives (args, kwargs)."""
+    """Adds a case for each variant. `build(rng, *variant)` gives the args and kwargs."""
     for variant in variants:
         name = "-".join([op, *(str(v).replace(" ", "") for v in variant)])
         into[name] = partial(_make, op, build, name, variant)
@@ -133,6 +133,8 @@ def nms_with_mask(rng, kind, n, threshold=0.5, dtype="float32"):
 
 register("nms", nms, *product(["clustered"], [0, 1, 16, 17, 65, 385, 2100]))
 register("nms", nms, *product(["scattered", "ties", "unit", "outliers"], [90, 900], [0, 0.5, 0.9]))
+register("nms", nms, ("scattered", 1700, 0.8), ("outliers", 1700, 0.95), ("scattered", 1600, 1))
+register("nms", spoiled(nms), ("scattered", 2500, 0.7, 1), ("ties", 2500, 0, 1), into=HOSTILE)
 register("nms", nms, ("clustered", 500, 1), ("ties", 700, 0.5, 0, None, 1))
 register(
     "nms", nms, *product(["clustered", "ties"], [1500], [0.5], [0, 2, 300], [None, 0, 20, 450])

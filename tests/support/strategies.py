@@ -1,4 +1,4 @@
-"""Hypothesis strategies. Coordinates are small multiples of 1/4, so ties and exact halves are common."""
+"""Hypothesis strategies. Coordinates are small multiples of 1/4, so ties are common."""
 
 import numpy as np
 from hypothesis import strategies as st
