@@ -139,6 +139,7 @@ void shrink(const float* grad, int64_t batch, int64_t height, int64_t width, int
 }  // namespace
 
 void convolve(const ConvArgs& l) {
+  const FloatMode mode(FloatMode::kFlushSubnormals);  // They stall some processors.
   const int64_t height = l.out_height(), width = l.out_width(), line = width * l.outputs;
   const int shift = l.half_residual;
   const Items items(l);
@@ -154,6 +155,7 @@ void convolve(const ConvArgs& l) {
 }
 
 void convolve_backward(const ConvArgs& l) {
+  const FloatMode mode(FloatMode::kFlushSubnormals);
   const int64_t height = l.out_height(), width = l.out_width(), cells = l.batch * height * width;
   const Items items(l);
 
