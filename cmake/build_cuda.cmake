@@ -25,11 +25,20 @@ if(NOT nvcc)
   give_up("nvcc was not found in CUDACXX, CUDA_HOME, PATH or /usr/local/cuda")
 endif()
 
-execute_process(
-  COMMAND "${CMAKE_COMMAND}" -S "${CMAKE_CURRENT_LIST_DIR}/../csrc/cuda" -B "${BINARY}"
-          -G "${GENERATOR}" --fresh -DCMAKE_BUILD_TYPE=Release "-DCMAKE_CXX_COMPILER=${CXX}"
-          "-DCMAKE_CUDA_COMPILER=${nvcc}" "-DARCHITECTURES=${ARCHITECTURES}" "-DOUTPUT=${OUTPUT}"
-  RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
+# CMake would hide nvcc's own words, as about a host compiler that is too new for it.
+if(DEFINED ENV{CUDAHOSTCXX})
+  set(host -ccbin "$ENV{CUDAHOSTCXX}")
+endif()
+file(WRITE "${BINARY}/empty.cu" "")
+execute_process(COMMAND "${nvcc}" ${host} -c empty.cu WORKING_DIRECTORY "${BINARY}"
+                RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
+if(NOT failed)
+  execute_process(
+    COMMAND "${CMAKE_COMMAND}" -S "${CMAKE_CURRENT_LIST_DIR}/../csrc/cuda" -B "${BINARY}"
+            -G "${GENERATOR}" --fresh -DCMAKE_BUILD_TYPE=Release "-DCMAKE_CXX_COMPILER=${CXX}"
+            "-DCMAKE_CUDA_COMPILER=${nvcc}" "-DARCHITECTURES=${ARCHITECTURES}" "-DOUTPUT=${OUTPUT}"
+    RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
+endif()
 if(NOT failed)
   include(ProcessorCount)
   ProcessorCount(jobs)
@@ -43,6 +52,9 @@ if(failed)
   if(NOT cause)
     string(REGEX MATCH "CMake Error[^\n]*\n+([^\n]*\n*[^\n]*\n*[^\n]*)" cause "${log}")
     set(cause "${CMAKE_MATCH_1}")
+  endif()
+  if(NOT cause)
+    set(cause "${failed}")
   endif()
   string(REGEX REPLACE "[\n \"\\\\$]+" " " cause "${cause}")
   string(STRIP "${cause}" cause)

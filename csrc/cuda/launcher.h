@@ -29,6 +29,10 @@ class Launcher {
     if (rest_) check(cudaMemsetAsync(memory, 0, size_t(rest_), stream));
   }
 
+  ~Launcher() {
+    if (live_) permit(memory_, rest_);
+  }
+
   int64_t bytes() const { return zeroed_ + rest_; }
 
   template <class T>

@@ -47,7 +47,8 @@ __device__ __forceinline__ const T* pinned(const T* global) {
 
 #endif
 
-// Tells a memory checker that no kernel may touch these bytes.
+// Tell a memory checker that no kernel may touch these bytes, and that they are free again.
 inline void forbid(void*, int64_t) {}
+inline void permit(void*, int64_t) {}
 
 }  // namespace frcnn::cuda

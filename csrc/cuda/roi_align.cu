@@ -59,7 +59,7 @@ FRCNN_DEVICE float transposed_sum(const float (&sums)[4]) {
 // Channels first. A lane has one column tap, so each load of the warp stays within one row of one
 // plane. With strides it also serves channels-last maps whose pixels are not whole vectors.
 template <class T>
-__global__ void __launch_bounds__(kBlock, 5)
+__global__ void __launch_bounds__(kBlock, 4)
     pool_planar(RoiAlignArgs x, uint32_t pieces, uint32_t parts) {
   TapTables& tables = shared<TapTables>();
   const uint32_t index = blockIdx.x % parts * kWarps + warp();

@@ -14,6 +14,7 @@ from frcnn.agreement import disagreement
 from frcnn.check.tensors import on_tensors, to_arrays
 from frcnn.check.trials import trials
 from frcnn.custom_ops.ascend_build import NOTICE
+from frcnn.kernels import cuda_library
 from frcnn.ops import backend
 from frcnn.workloads import Call
 
@@ -84,6 +85,7 @@ def print_report() -> bool:
         f"CPU: {platform.machine()}, {kernels.cpu_target()} (of {targets}),",
         f"{kernels.num_threads()} threads",
     )
+    print(f"CUDA: {cuda_library.status().text}")
     print(f"Ascend: {NOTICE}")
     print(f"MindSpore's device: {backend.device()}\n")
 

@@ -35,12 +35,11 @@ def library() -> ctypes.CDLL:
     if not path().exists():
         raise RuntimeError(f"frcnn's CUDA kernels were {build_note()}")
     loaded = ctypes.CDLL(str(path()))
-    for function, arguments in (
-        (loaded.frcnn_launch, [c_void_p, c_int, *[c_void_p] * 5]),
-        (loaded.frcnn_scratch_bytes, [c_char_p, c_int, *[c_void_p] * 5]),
-        (loaded.frcnn_describe_device, [c_char_p, c_int]),
-    ):
-        function.argtypes, function.restype = arguments, c_char_p
+    loaded.frcnn_launch.argtypes = [c_void_p, c_int, *[c_void_p] * 5]
+    loaded.frcnn_scratch_bytes.argtypes = [c_char_p, c_int, *[c_void_p] * 5]
+    loaded.frcnn_describe_device.argtypes = [c_char_p, c_int]
+    for function in (loaded.frcnn_launch, loaded.frcnn_scratch_bytes, loaded.frcnn_describe_device):
+        function.restype = c_char_p
     return loaded
 
 

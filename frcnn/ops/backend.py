@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import mindspore as ms
 
+from frcnn.kernels import cuda_library
 from frcnn.ops.ascend import installation
 
 PRIMITIVES = (
@@ -94,4 +95,7 @@ def choose(op: str) -> Choice:
         return Choice(substitute, f"the {_preference} back end was asked for")
     if device() == "CPU":
         return Choice("native", "a CPU kernel is built in")
+    if device() == "GPU":
+        usable, text = cuda_library.status()
+        return Choice("native" if usable else substitute, f"the CUDA kernels were {text}")
     return Choice(substitute, f"there is no kernel for {device()}")

@@ -1,7 +1,8 @@
 """Native ops as MindSpore AOT operators, in PyNative and graph mode.
 
 Checks and output shapes come from the native core, exactly as for arrays. Options travel in one
-small tensor after the inputs (see custom_ops/aot/aot.h).
+small tensor after the inputs (see custom_ops/aot/aot.h). On the GPU an operator has one more
+output, its scratch, which callers never see.
 """
 
 from collections.abc import Callable
@@ -15,6 +16,8 @@ from mindspore import Tensor, ops
 from mindspore.ops.primitive import _run_op
 
 from frcnn import _native
+from frcnn.kernels import cuda_library
+from frcnn.ops import backend
 
 Shape = tuple[int | None, ...]
 Options = tuple[Any, ...]
@@ -45,12 +48,24 @@ compiling = _Compiling()
 """True in code that MindSpore is compiling to a graph, False in code that Python runs."""
 
 
-def _plan(name: str, shapes: Any, dtypes: Any, options: Options) -> tuple[Any, Any, Any]:
-    inputs = [
+def _on_gpu() -> bool:
+    return backend.device() == "GPU"
+
+
+def _specs(shapes: Any, dtypes: Any) -> list[tuple[list[int], str]]:
+    return [
         ([-1 if size is None else size for size in shape], _TYPE_NAMES.get(dtype, "other"))
         for shape, dtype in zip(shapes, dtypes)
     ]
-    return _native.plan(name, inputs, options)
+
+
+def _plan(name: str, shapes: Any, dtypes: Any, options: Options) -> tuple[Any, Any, Any]:
+    inputs = _specs(shapes, dtypes)
+    names, values, outputs = _native.plan(name, inputs, options, _on_gpu())
+    if _on_gpu():
+        # Never empty: MindSpore may skip a launch that has an empty output.
+        outputs.append(([cuda_library.scratch_bytes(name, inputs, values) or 1], "uint8"))
+    return names, values, outputs
 
 
 def _one_or_all(values: list[Any]) -> Any:
@@ -71,7 +86,7 @@ class _Kernel(ops.Custom):
             }
 
         def bprop(*args: Any) -> tuple[Tensor, ...]:
-            inputs, grad = args[: len(dtypes)], args[-1]
+            inputs, grad = args[: len(dtypes)], args[-1][0] if _on_gpu() else args[-1]
             grads = GRADIENTS[name](options, inputs, grad) if name in GRADIENTS else ()
             pairs = zip_longest(args[:-2], grads)
             return tuple(ops.zeros_like(x) if grad is None else grad for x, grad in pairs)
@@ -92,6 +107,8 @@ _kernel = lru_cache(1024)(_Kernel)
 
 
 def _entry(name: str, bound: str = "") -> str:
+    if _on_gpu():
+        return f"{cuda_library.path()}:frcnn_cuda_{name}"
     return f"{_native.library_path()}:{bound or 'frcnn_' + name}"
 
 
@@ -113,16 +130,22 @@ def _handle(values: list[float]) -> Tensor:
 
 @lru_cache(4096)
 def _prepare(name: str, shapes: Any, dtypes: Any, options: Options, eager: bool) -> tuple[Any, ...]:
-    """The operator, what it takes after the inputs, and any types to cast the inputs to."""
+    """The operator, what it takes after the inputs, the types to cast the inputs to (or None), and
+    the index that leaves the scratch out of its outputs (or None).
+    """
     names, values, outputs = _plan(name, shapes, dtypes, options)
     wanted = tuple(_TYPES.get(kind, given) for kind, given in zip(names, dtypes))
     casts = None if wanted == dtypes else wanted
+    visible = (0 if len(outputs) == 2 else slice(0, -1)) if _on_gpu() else None
     if any(None in shape for shape in shapes):
         output_types = [_TYPES[dtype] for _, dtype in outputs]
-        return _symbolic_kernel(name, len(shapes), output_types), (_handle(values),), casts
+        return _symbolic_kernel(name, len(shapes), output_types), (_handle(values),), casts, visible
+    if _on_gpu():
+        kernel = _kernel(name, _entry(name), wanted, options, eager)
+        return kernel, (_handle(values),), casts, visible
     bound = _native.bound_entry(name, len(shapes), values) if eager else ""
     packed = () if bound else (Tensor(np.array(values)),)
-    return _kernel(name, _entry(name, bound), wanted, options, eager), packed, casts
+    return _kernel(name, _entry(name, bound), wanted, options, eager), packed, casts, visible
 
 
 @ops.constexpr(check=False, reuse_result=False)
@@ -139,10 +162,11 @@ def call(name: str, inputs: tuple[Tensor, ...], options: Options) -> Any:
 
 def _call_in_graph(name: str, inputs: tuple[Tensor, ...], options: Options) -> Any:
     shapes, dtypes = tuple([x.shape for x in inputs]), tuple([x.dtype for x in inputs])
-    kernel, packed, casts = _prepare_in_graph(name, shapes, dtypes, options)
+    kernel, packed, casts, visible = _prepare_in_graph(name, shapes, dtypes, options)
     if casts is not None:
         inputs = tuple([ops.cast(x, dtype) for x, dtype in zip(inputs, casts)])
-    return ops.stop_gradient(kernel(*inputs, *packed))
+    outputs = kernel(*inputs, *packed)
+    return ops.stop_gradient(outputs if visible is None else outputs[visible])
 
 
 def _call_now(name: str, inputs: tuple[Tensor, ...], options: Options) -> Any:
@@ -152,13 +176,14 @@ def _call_now(name: str, inputs: tuple[Tensor, ...], options: Options) -> Any:
         if not isinstance(x, Tensor):
             raise TypeError(f"an input of {name} must be a Tensor, got {type(x).__name__}")
         shapes, dtypes = (*shapes, x.shape), (*dtypes, x.dtype)
-    kernel, packed, casts = _prepare(name, shapes, dtypes, options, True)
+    kernel, packed, casts, visible = _prepare(name, shapes, dtypes, options, True)
     if casts is not None:
         inputs = tuple([ops.cast(x, dtype) for x, dtype in zip(inputs, casts)])
-    return kernel(*inputs, *packed)
+    outputs = kernel(*inputs, *packed)
+    return outputs if visible is None else outputs[visible]
 
 
 @ops.constexpr(check=False, reuse_result=False)
 def check(name: str, shapes: Any, dtypes: Any, options: Options) -> None:
     """Raises what the native op would for such inputs."""
-    _plan(name, shapes, dtypes, options)
+    _native.plan(name, _specs(shapes, dtypes), options)

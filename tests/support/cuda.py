@@ -77,6 +77,9 @@ class HostArray:
     def astype(self, kind, order):
         return _host_copy(self.host.astype(kind, order))
 
+    def reshape(self, *shape):
+        return HostArray(self.host.reshape(*shape))
+
     def view(self, kind):
         return HostArray(self.host.view(kind))
 
@@ -119,13 +122,15 @@ class Card:
         return array.get()
 
     def runs(self, call):
-        """The results of the call, each time that it is worth running."""
-        yield self.run(call)
+        """Two results of the call, which must have the same bits."""
+        return self.run(call), self.run(call)
 
     def run(self, call):
-        args = [self.put_all(value) for value in call.args]
+        return self.get_all(self.moved(call).on(kernels))
+
+    def moved(self, call):
         kwargs = {key: self.put_all(value) for key, value in call.kwargs.items()}
-        return self.get_all(getattr(kernels, call.op)(*args, **kwargs))
+        return call._replace(args=tuple(map(self.put_all, call.args)), kwargs=kwargs)
 
     def put_all(self, value):
         if isinstance(value, list) and isinstance(value[0], np.ndarray):
@@ -145,7 +150,7 @@ class TorchCard(Card):
 
 
 class Emulation(Card):
-    """Puts the emulated library in the real one's place, and a stand-in for CuPy over host memory."""
+    """Puts the emulated library in the real one's place, and host memory in CuPy's."""
 
     def __init__(self, path):
         self.stream = SimpleNamespace(ptr=0)
@@ -162,7 +167,8 @@ class Emulation(Card):
         library = cuda_library.library()
         self.backwards = ctypes.c_int.in_dll(library, "emulation_backwards")
         self.launches = ctypes.c_int.in_dll(library, "emulation_launches")
-        self.last_stream = ctypes.c_void_p.in_dll(library, "emulation_stream")
+        self.other_streams = ctypes.c_int.in_dll(library, "emulation_other_streams")
+        self.expected_stream = ctypes.c_void_p.in_dll(library, "emulation_expected_stream")
 
     def runs(self, call):
         for self.backwards.value in (1, 0):

@@ -1,6 +1,5 @@
 #include "scheduler.h"
 
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
@@ -12,8 +11,8 @@
 
 // The tests set and read these.
 extern "C" {
-int emulation_backwards, emulation_launches;
-void* emulation_stream;
+int emulation_backwards, emulation_launches, emulation_other_streams;
+void* emulation_expected_stream;
 }
 
 namespace emulation {
@@ -148,8 +147,9 @@ void* shared_memory(const void* key, size_t bytes) {
   return shared.back().second;
 }
 
-void forbid(void* memory, size_t bytes) { __asan_poison_memory_region(memory, bytes); }
-
-void record(void* stream) { ++emulation_launches, emulation_stream = stream; }
+void record(void* stream) {
+  ++emulation_launches;
+  emulation_other_streams += stream != emulation_expected_stream;
+}
 
 }  // namespace emulation

@@ -25,7 +25,6 @@ void run(unsigned blocks, unsigned threads, void (*body)(const void*), const voi
 const Exchanged& exchange(uint32_t mask, uint64_t value, int line);
 bool barrier(bool vote, int line);
 void* shared_memory(const void* key, size_t bytes);
-void forbid(void* memory, size_t bytes);
 // Notes a launch or a memset.
 void record(void* stream);
 

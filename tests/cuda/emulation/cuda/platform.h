@@ -2,6 +2,8 @@
 // only the part of CUDA that they use: a kernel that allocated or waited would not compile.
 #pragma once
 
+#include <sanitizer/asan_interface.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -119,6 +121,7 @@ const T* pinned(const T* global) {
   return global;
 }
 
-inline void forbid(void* memory, int64_t bytes) { emulation::forbid(memory, size_t(bytes)); }
+inline void forbid(void* memory, int64_t bytes) { __asan_poison_memory_region(memory, bytes); }
+inline void permit(void* memory, int64_t bytes) { __asan_unpoison_memory_region(memory, bytes); }
 
 }  // namespace frcnn::cuda
