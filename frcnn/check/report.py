@@ -5,12 +5,14 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib import metadata
+from itertools import chain
 from typing import Any
 
 import mindspore as ms
 
 from frcnn import kernels, ops, reference
 from frcnn.agreement import disagreement
+from frcnn.check import ascend
 from frcnn.check.tensors import on_tensors, to_arrays
 from frcnn.check.trials import trials
 from frcnn.custom_ops.ascend_build import NOTICE
@@ -18,7 +20,7 @@ from frcnn.kernels import cuda_library
 from frcnn.ops import backend
 from frcnn.workloads import Call
 
-_ROW = "{:<19}{:<23}{:<10}{:<7}{:>9}{:>11}{:>9}{:>9}"
+_ROW = "{:<19}{:<23}{:<18}{:<7}{:>9}{:>11}{:>9}{:>9}"
 _SECONDS = 0.15  # Of timing, for each figure.
 
 
@@ -30,7 +32,7 @@ def _through_mindspore(call: Call) -> Callable[[], Any]:
     def pool(features: ms.Tensor) -> ms.Tensor:
         return ops.roi_align(features, rois, grad.shape[2:], **call.kwargs)
 
-    return partial(ms.grad(pool, sens_param=True), ms.ops.zeros(shape), grad)
+    return partial(ms.grad(pool, sens_param=True), ms.ops.zeros(shape, grad.dtype), grad)
 
 
 def _wait(result: Any) -> None:
@@ -87,6 +89,9 @@ def print_report() -> bool:
     )
     print(f"CUDA: {cuda_library.status().text}")
     print(f"Ascend: {NOTICE}")
+    on_npu = backend.device() == "Ascend"
+    if on_npu:
+        print(ascend.describe())
     print(f"MindSpore's device: {backend.device()}\n")
 
     print(
@@ -94,7 +99,7 @@ def print_report() -> bool:
     )
     problems: list[str] = []
     reasons: dict[backend.Choice, list[str]] = {}
-    for size, call in trials():
+    for size, call in chain(trials(), ascend.edge_trials() if on_npu else ()):
         choice = backend.choose(call.op.removesuffix("_backward"))
         reasons.setdefault(choice, []).append(call.op)
         try:
@@ -108,7 +113,7 @@ def print_report() -> bool:
     print("\nTimes are milliseconds. Arrays run on the CPU, and the last three columns in PyNative")
     print("mode, where the backward includes its forward. Stock is MindSpore's own operators.")
     for choice, names in reasons.items():
-        which = "all ops" if len(reasons) == 1 else ", ".join(names)
+        which = "all ops" if len(reasons) == 1 else ", ".join(dict.fromkeys(names))
         print(f"{choice.implementation} ({which}): {choice.reason}")
     print(*problems or ["Every op agrees with its NumPy reference."], sep="\n")
     return not problems

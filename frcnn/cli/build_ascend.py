@@ -1,8 +1,6 @@
 """`frcnn build-ascend`: builds the Ascend operators, then checks them."""
 
 import argparse
-import subprocess
-import sys
 from pathlib import Path
 
 from frcnn.custom_ops import ascend_build
@@ -18,8 +16,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def check() -> int:
-    """In a new process, because CANN looks for operators only when it starts."""
-    return subprocess.call([sys.executable, "-m", "frcnn", "check"])
+    from frcnn.check.report import print_report
+    from frcnn.ops import backend
+
+    # A report on some other back end would pass, and say nothing about these operators.
+    if backend.device() != "Ascend":
+        raise ValueError(f"built, but not checked: MindSpore's device is {backend.device()}")
+    implementation, reason = backend.choose("box_iou")
+    if implementation != "ascend.primitives":
+        raise ValueError(f"built, but not checked: {reason}")
+    return 0 if print_report() else 1
 
 
 def run(args: argparse.Namespace) -> int:

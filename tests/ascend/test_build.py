@@ -72,8 +72,8 @@ def pretend_built():
 def test_builds_installs_and_then_checks(cann, monkeypatch, capsys):
     assert "run `frcnn build-ascend`" in backend.choose("box_iou").reason
     checks = []
-    monkeypatch.setattr("frcnn.cli.build_ascend.check", lambda: checks.append("ran") or 3)
-    assert cli.main(["build-ascend"]) == 3
+    monkeypatch.setattr("frcnn.check.report.print_report", lambda: not checks.append("ran"))
+    assert cli.main(["build-ascend"]) == 0
     assert checks == ["ran"]
     assert ascend_build.NOTICE in capsys.readouterr().out
     assert backend.choose("box_iou").implementation == "ascend.primitives"
@@ -104,6 +104,19 @@ def test_pip_goes_on_after_a_failed_build(cann, monkeypatch, capsys, tmp_path):
     assert "installing without the Ascend operators" in capsys.readouterr().err
     implementation, reason = backend.choose("box_iou")
     assert implementation == "ascend.fallback" and "no_compiler" in reason
+
+
+def test_the_check_is_of_the_operators_or_fails(cann, monkeypatch, capsys):
+    monkeypatch.setattr(ascend_build, "build", lambda *_: None)
+    pretend_built()
+    monkeypatch.setattr("frcnn.check.report.print_report", lambda: False)
+    assert cli.main(["build-ascend"]) == 1
+    monkeypatch.setattr(installation, "chip", lambda: "ascend310p")
+    assert cli.main(["build-ascend"]) == 1
+    assert "not checked: the Ascend operators are for" in capsys.readouterr().err
+    monkeypatch.setattr(backend, "device", lambda: "CPU")
+    assert cli.main(["build-ascend"]) == 1
+    assert "not checked: MindSpore's device is CPU" in capsys.readouterr().err
 
 
 def test_without_cann(capsys, tmp_path):

@@ -1,0 +1,34 @@
+"""`frcnn check` on the Ascend path, with its edge cases but without the large trials."""
+
+import pytest
+
+from frcnn.check import report
+from frcnn.custom_ops.ascend_build import NOTICE
+from frcnn.ops import backend
+from frcnn.ops.ascend import installation, primitives
+
+
+@pytest.fixture(autouse=True)
+def quick(npu, monkeypatch):
+    monkeypatch.setattr(installation, "chip", lambda: "ascend910b")
+    monkeypatch.setattr(report.metadata, "version", lambda name: "0")
+    monkeypatch.setattr(report, "trials", lambda: ())
+    monkeypatch.setattr(report, "_milliseconds", lambda *_: 1.0)
+
+
+def test_holds_every_operator_to_its_reference(capsys):
+    assert report.print_report()
+    text = capsys.readouterr().out
+    assert NOTICE in text and "NPU: ascend910b" in text
+    rows = [line.split() for line in text.splitlines() if " yes " in line]
+    assert {row[0] for row in rows} == {*backend.ASCEND_KERNELS, "roi_align_backward"}
+    assert all("ascend.primitives" in row for row in rows)
+
+
+def test_names_an_operator_that_is_wrong(monkeypatch, capsys):
+    right = primitives.box_iou
+    monkeypatch.setattr(primitives, "box_iou", lambda *arguments: right(*arguments) * 1.001)
+    edge_trials = report.ascend.edge_trials
+    monkeypatch.setattr(report.ascend, "edge_trials", lambda: [next(edge_trials())])
+    assert not report.print_report()
+    assert "box_iou (MindSpore):" in capsys.readouterr().out
