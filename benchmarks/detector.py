@@ -3,19 +3,21 @@
     python benchmarks/detector.py [--cases r50-predict ...] [--pictures DIR] [--repeats N]
 
 Needs the `peers` extra, and downloads ImageNet weights. Each contestant has a process of its own,
-and they take turns, so that all meet the same load on the machine.
+and takes turns with frcnn, so that both meet the same load on the machine.
 """
 
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, redirect_stdout
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,42 +130,54 @@ def serve(contestant: str, case: Case, folder: Path) -> None:
         print(json.dumps([time.perf_counter() - start, peak(), peak() - imported]), flush=True)
 
 
-def race(name: str, folder: Path, repeats: int) -> None:
-    def turn(worker: subprocess.Popen[str]) -> list[float]:
-        assert worker.stdin and worker.stdout
-        print(file=worker.stdin, flush=True)
-        return json.loads(worker.stdout.readline())
+class Worker:
+    """A contestant in a process of its own."""
 
-    workers, first, turns = {}, {}, {contestant: [] for contestant in CONTESTANTS}
-    try:
-        for contestant, variables in CONTESTANTS.items():
-            start = time.perf_counter()
-            workers[contestant] = subprocess.Popen(
-                [sys.executable, __file__, "--serve", contestant, name, str(folder)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                text=True,
-                env=os.environ | variables,
-            )
-            turn(workers[contestant])
-            first[contestant] = time.perf_counter() - start
-        for _ in range(repeats):
-            for contestant, worker in workers.items():
-                time.sleep(0.2)  # for the last one's threads to stop spinning
-                turns[contestant].append(turn(worker))
-    finally:
-        for worker in workers.values():
-            worker.communicate()
-
-    seconds = {key: statistics.median(t[0] for t in values) for key, values in turns.items()}
-    print("\n| | median, s | ratio | first result, s | peak, MB | above imports, MB |")
-    print("| --- " * 6 + "|")
-    for contestant, values in turns.items():
-        print(
-            f"| {contestant} | {seconds[contestant]:.3f} "
-            f"| {seconds[contestant] / seconds['frcnn']:.2f} | {first[contestant]:.1f} "
-            f"| {values[-1][1]:.0f} | {values[-1][2]:.0f} |"
+    def __init__(self, contestant: str, name: str, folder: Path) -> None:
+        start = time.perf_counter()
+        self.contestant = contestant
+        self.process = subprocess.Popen(
+            [sys.executable, __file__, "--serve", contestant, name, str(folder)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | CONTESTANTS[contestant],
         )
+        self.turn()
+        self.first = time.perf_counter() - start
+
+    def turn(self) -> float:
+        print(file=self.process.stdin, flush=True)
+        seconds, self.peak, self.growth = json.loads(self.process.stdout.readline())
+        return seconds
+
+    def report(self, seconds: float, ratio: float) -> None:
+        print(
+            f"| {self.contestant} | {seconds:.3f} | {ratio:.2f} | {self.first:.1f} "
+            f"| {self.peak:.0f} | {self.growth:.0f} |",
+            flush=True,
+        )
+
+    def close(self) -> None:
+        self.process.communicate()
+
+
+def race(name: str, folder: Path, repeats: int) -> None:
+    """Meets one rival at a time, which bounds the memory. A ratio is of those same turns."""
+    print("\n| | median, s | over frcnn | first result, s | peak, MB | above imports, MB |")
+    print("| --- " * 6 + "|")
+    champion, *rivals = CONTESTANTS
+    all_ours = []
+    with closing(Worker(champion, name, folder)) as ours:
+        for contestant in rivals:
+            with closing(Worker(contestant, name, folder)) as rival:
+                times = {ours: [], rival: []}
+                for worker in [ours, rival] * repeats:
+                    time.sleep(0.2)  # for the other's threads to stop spinning
+                    times[worker].append(worker.turn())
+            all_ours += times[ours]
+            rival.report(median(times[rival]), median(times[rival]) / median(times[ours]))
+    ours.report(median(all_ours), 1)
 
 
 def prepare_and_check(case: Case, folder: Path, pictures: list[Path]) -> None:
@@ -181,8 +195,9 @@ def prepare_and_check(case: Case, folder: Path, pictures: list[Path]) -> None:
     command += ["--out", f"{folder}/ours.ckpt", "--set", f"data.size={list(case.size)}"]
     command += ["--set", f"model.roi_samples={case.rois}"]
     command += ["--set", f"model.roi_max_positive={case.rois // 4}"]
-    if cli.main(command):
-        raise SystemExit(1)
+    with redirect_stdout(None):
+        if cli.main(command):
+            raise SystemExit(1)
     ours = Detector.load(folder / "ours.ckpt")
 
     if case.train:
@@ -216,9 +231,10 @@ def main() -> None:
         return serve(args.serve[0], CASES[args.serve[1]], Path(args.serve[2]))
     pictures = sorted(args.pictures.glob("*.jpg"))[:20] if args.pictures else []
     for name in args.cases:
-        print(f"\n## {name}\n")
+        print(f"\n## {name}\n", flush=True)
         with tempfile.TemporaryDirectory() as folder:
-            prepare_and_check(CASES[name], Path(folder), pictures)
+            with ProcessPoolExecutor(1) as pool:  # which gives its memory back
+                pool.submit(prepare_and_check, CASES[name], Path(folder), pictures).result()
             if args.repeats:
                 race(name, Path(folder), args.repeats)
 

@@ -54,16 +54,17 @@ void multiply_tile(const Strip& left, const float* right, int64_t right_step, in
       for (int v = 0; v < Vectors; ++v) {
         sum[i][v] = Paired ? dot_pairs(a, b[v], sum[i][v]) : fma(a, b[v], sum[i][v]);
       }
+      asm volatile("");  // GCC would hoist the later rows' loads, and spill sums to make room.
     }
     right += right_step, at += left_step;
   };
   // Narrow panels have short steps, so they prefetch only now and then.
-  constexpr int kSteps = kPanel >= 64 ? 1 : 4;
+  constexpr int kSteps = kPanelVectors == 4 ? 1 : 4;
   const int64_t rounds = depth / kSteps;
   const int64_t pace = std::min(1 << 16, int(lines.count << 16) / int(rounds + 1));
   for (int64_t round = rounds, line = 0; round > 0; --round, line += pace) {
     __builtin_prefetch(lines.first[line >> 16], 0, 2);
-#pragma GCC unroll 4
+#pragma GCC unroll 1
     for (int k = 0; k < kSteps; ++k) step();
   }
   for (int64_t k = 0; k < depth % kSteps; ++k) step();

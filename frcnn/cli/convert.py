@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> int:
 
     shown = ", ".join(classes[:5]) + (", ..." if count > 5 else "")
     print(f"Wrote {args.out}: ResNet-{model.depth} with {count} classes ({shown}).")
-    if args.source == "torchvision" and config.model.norm_epsilon:
+    frozen_norms = not any(name.endswith("num_batches_tracked") for name in arrays)
+    if args.source == "torchvision" and frozen_norms and config.model.norm_epsilon:
         print(
             'If it was fine-tuned from weights="DEFAULT" or "COCO_V1", convert it with '
             "--set model.norm_epsilon=0: torchvision does not save that value."
