@@ -1,6 +1,10 @@
 """Fast, checked object-detection ops for MindSpore."""
 
+from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
+
+# Python started in a checkout imports this folder, while the compiled core is in the installed one.
+__path__ = extend_path(__path__, __name__)
 
 if TYPE_CHECKING:
     from frcnn.detector import Detector

@@ -9,6 +9,14 @@ settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def outside_the_checkout(tmp_path_factory):
+    """Child processes then import the installed package, and MindSpore's dumps land elsewhere."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("cwd"))
+        yield
+
+
 @pytest.fixture(params=kernels.cpu_targets())
 def target(request):
     """Runs the test on every instruction set that this machine has."""
