@@ -33,9 +33,10 @@ file(WRITE "${BINARY}/empty.cu" "")
 execute_process(COMMAND "${nvcc}" ${host} -c empty.cu WORKING_DIRECTORY "${BINARY}"
                 RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
 if(NOT failed)
+  file(REMOVE "${BINARY}/CMakeCache.txt")
   execute_process(
     COMMAND "${CMAKE_COMMAND}" -S "${CMAKE_CURRENT_LIST_DIR}/../csrc/cuda" -B "${BINARY}"
-            -G "${GENERATOR}" --fresh -DCMAKE_BUILD_TYPE=Release "-DCMAKE_CXX_COMPILER=${CXX}"
+            -G "${GENERATOR}" -DCMAKE_BUILD_TYPE=Release "-DCMAKE_CXX_COMPILER=${CXX}"
             "-DCMAKE_CUDA_COMPILER=${nvcc}" "-DARCHITECTURES=${ARCHITECTURES}" "-DOUTPUT=${OUTPUT}"
     RESULT_VARIABLE failed OUTPUT_VARIABLE log ERROR_VARIABLE log)
 endif()

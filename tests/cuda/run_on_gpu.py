@@ -21,7 +21,7 @@ WORK = ROOT / "build" / "gpu"
 TESTS = ROOT / "tests" / "cuda" / "on_device"
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--ignore", TESTS / "test_mindspore.py"]
 # Seconds for each step. With the build they add up to under ten minutes.
-TESTING, SANITIZING, TIMING = 70, 60, 120
+TESTING, SANITIZING, TIMING = 90, 70, 100
 
 
 def missing():
@@ -54,12 +54,17 @@ def steps():
     yield "tests through PyTorch", [*PYTEST, TESTS], {}, TESTING
     if find_spec("cupy"):
         interface = [TESTS / "test_arrays.py", TESTS / "test_entry_points.py"]
-        yield "tests through CuPy", [*PYTEST, *interface], {"FRCNN_TEST_DEVICE": "cupy"}, TESTING
+        yield (
+            "tests through CuPy",
+            [*PYTEST, *interface],
+            {"FRCNN_TEST_DEVICE": "cupy"},
+            TESTING / 2,
+        )
     # Without PyTorch's pool each array is an allocation of its own, whose bounds memcheck knows.
     exact = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     every_op = [TESTS / "test_entry_points.py", "-k", "signature"]
     for tool, tests in (
-        ("memcheck", [TESTS / "test_cases.py"]),
+        ("memcheck", [TESTS / "test_cases.py", "-k", "not full_sizes"]),
         ("racecheck", every_op),
         ("synccheck", every_op),
     ):

@@ -22,8 +22,11 @@ def built():
 
 
 def cuobjdump(*arguments):
-    [program] = [x for x in metadata.files("nvidia-cuda-cuobjdump") if x.name == "cuobjdump"]
-    return subprocess.check_output([program.locate(), *arguments], text=True)
+    """The toolkit's own if it has one, since a newer one may not read what it built."""
+    program = shutil.which("cuobjdump") or next(
+        x.locate() for x in metadata.files("nvidia-cuda-cuobjdump") if x.name == "cuobjdump"
+    )
+    return subprocess.check_output([program, *arguments], text=True)
 
 
 def test_no_kernel_spills_on_any_architecture(built):

@@ -15,7 +15,7 @@ OPS = (
     *("pyramid_roi_align_backward", "assign_boxes", "rpn_targets", "sample_rois", "proposals"),
     *("detections", "ssd_targets"),
 )
-LARGE = {}
+LARGE, FULL = {}, {}  # The second is too slow to emulate at every run.
 register = partial(cases.register, into=LARGE)
 
 
@@ -84,3 +84,28 @@ def long_rois(rng, ratio, size):
 for op, wrap in (("roi_align", lambda _, build: build), ("roi_align_backward", backward)):
     register(op, wrap("roi_align", cases.roi_align), (260, 5), (1, 600, 2), (3, 4, (17, 9), -2))
     register(op, wrap("roi_align", long_rois), (0, 3), (-2, (1, 9)), (20, 2))
+
+
+def full_pyramid(rng, channels_last):
+    features = [w.normal(rng, 2, 256, *shape) for shape in w.level_shapes()[:4]]
+    if channels_last:
+        features = [level.transpose(0, 2, 3, 1).copy() for level in features]
+    scales = [1 / stride for stride in w.STRIDES[:4]]
+    return (features, w.rois(rng, 1024, 2), 7), {
+        "spatial_scales": scales,
+        "finest_scale": 28,
+        "channels_last": channels_last,
+    }
+
+
+register = partial(cases.register, into=FULL)
+register("box_iou", cases.iou, (245_520, 128))
+register("nms", cases.nms, ("scattered", 100_000, 0.7), ("clustered", 400_000, 0.5))
+register("nms", cases.nms, ("clustered", 30_000, 0.5, 1200), ("scattered", 600_000, 0.5, 2000))
+register("detections", cases.detections, (2, 1000, 1203, 0.0, 300))
+register("ssd_targets", cases_ssd.ssd, (32, 8732, 50, 80))
+for op, wrap in (
+    ("pyramid_roi_align", lambda _, build: build),
+    ("pyramid_roi_align_backward", backward),
+):
+    register(op, wrap("pyramid_roi_align", full_pyramid), (False,), (True,))

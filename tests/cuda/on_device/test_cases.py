@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.cases import CASES, HOSTILE, assert_agrees, assert_same_bits, is_exact, names
-from support.cases_cuda import LARGE, OPS
+from support.cases_cuda import FULL, LARGE, OPS
+from support.cuda import Emulation
 
 from frcnn import kernels
+from frcnn import workloads as w
 from frcnn.agreement import disagreement
 
 SHARED = CASES | HOSTILE
@@ -36,6 +40,32 @@ def test_agrees_with_the_reference_and_the_cpu(gpu, name):
 @pytest.mark.parametrize("name", LARGE)
 def test_large_inputs_agree_with_the_cpu(gpu, name):
     assert_equals_cpu(gpu, LARGE[name]())
+
+
+@pytest.mark.parametrize("name", FULL)
+def test_full_sizes_agree_with_the_cpu(gpu, name):
+    if isinstance(gpu, Emulation):
+        pytest.skip("needs a card")
+    assert_equals_cpu(gpu, FULL[name]())
+
+
+@given(
+    shape=st.tuples(st.integers(1, 3), st.integers(1, 12), st.integers(1, 30), st.integers(1, 30)),
+    bins=st.tuples(st.integers(1, 12), st.integers(1, 12)),
+    ratio=st.integers(-2, 5),
+    mode=st.sampled_from(["aligned", "legacy", "inclusive"]),
+    channels_last=st.booleans(),
+    corners=st.lists(st.tuples(*[st.integers(-40, 140)] * 4), min_size=1, max_size=4),
+)
+def test_roi_align_of_any_shape(gpu, shape, bins, ratio, mode, channels_last, corners):
+    """Corners are quarters of a pixel, so that samples often land on a pixel or the map's edge."""
+    rng = np.random.default_rng(0)
+    rois = np.column_stack([rng.integers(shape[0], size=len(corners)), corners]).astype(np.float32)
+    sampling = {"sampling_ratio": ratio, "mode": mode, "channels_last": channels_last}
+    options = {"spatial_scales": [0.25], **sampling}
+    forward = w.Call("pyramid_roi_align", ([1 + rng.random(shape, "f4")], rois, bins), options)
+    grad = 1 + rng.random(assert_equals_cpu(gpu, forward).shape, "f4")
+    assert_equals_cpu(gpu, w.Call("pyramid_roi_align_backward", (grad, rois, [shape]), options))
 
 
 @pytest.mark.parametrize("image", [2, -1, 0.5, np.nan, 3e38])

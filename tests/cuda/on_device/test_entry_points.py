@@ -5,11 +5,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support.cases import assert_agrees
+from support.cases import CASES, assert_agrees
 from support.cases_cuda import OPS, example
 
 from frcnn import _native, kernels
 from frcnn import workloads as w
+from frcnn.agreement import disagreement
 from frcnn.kernels import cuda_library, dispatch
 from frcnn.kernels.cuda_arrays import device_of
 
@@ -93,13 +94,18 @@ def test_sizes_past_the_limits_are_refused_before_any_launch(gpu):
         cuda_library.scratch_bytes("roi_align", specs, [1, 2, 0, 1, 1, 0])
 
 
-def test_launches_do_not_grow_with_images_levels_or_classes(emulation):
+def test_few_launches_serve_all_images_levels_and_classes(emulation):
     """At the detector's sizes, which docs/cuda.md lists. A memset counts as one."""
     rng, counts = np.random.default_rng(0), {}
     anchors, sizes, truth = w.anchors(), w.image_sizes(2), w.ground_truth(rng, 2, 9)
     head, valid = w.head_outputs(rng, 2, 1000, 80), np.ones((2, 1000), bool)
     rule = {"pos_iou": 0.7, "neg_iou": 0.3, "min_pos_iou": 0.3}
+    maps, rois = w.normal(rng, 2, 1, 9, 9), w.rois(rng, 3, 2)
     for call in (
+        w.Call("nms", (anchors[:2048], w.scores(rng, 2048), 0.1), {}),
+        w.Call("roi_align", (maps, rois, 7), {}),
+        w.Call("roi_align_backward", (w.normal(rng, 3, 1, 7, 7), rois, maps.shape), {}),
+        CASES["ssd_targets-3-8732-9"](),
         w.Call("assign_boxes", (anchors, truth[0]), rule),
         w.Call("rpn_targets", (anchors, *truth, sizes, 1), {}),
         w.Call("proposals", (*w.rpn_outputs(rng, 2), anchors, sizes), {}),
@@ -109,6 +115,5 @@ def test_launches_do_not_grow_with_images_levels_or_classes(emulation):
         emulation.launches.value = 0
         got = emulation.run(call)
         counts[call.op] = emulation.launches.value
-        for ours, expected in zip(got, call.on(kernels)):
-            np.testing.assert_array_equal(ours, expected)
-    assert list(counts.values()) == [3, 7, 8, 6, 5]
+        assert disagreement(got, call.on(kernels)) is None
+    assert list(counts.values()) == [6, 1, 4, 6, 3, 7, 8, 6, 5]

@@ -13,10 +13,11 @@ from frcnn.agreement import disagreement
 
 ms = pytest.importorskip("mindspore")
 
+from support import models  # noqa: E402
 from support.tensors import MODES, Apply, in_mode, through_ops, to_arrays  # noqa: E402
 
 from frcnn import ops  # noqa: E402
-from frcnn.ops import backend  # noqa: E402
+from frcnn.ops import backend, custom  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
@@ -75,3 +76,16 @@ def test_scratch_follows_sizes_that_a_graph_learns_as_it_runs():
             rows = CASES[name]().args[0]
             expected = kernels.box_iou(rows[:, :4], rows[:, :4]), kernels.nms_with_mask(rows)[2]
             assert disagreement(to_arrays(net(ms.Tensor(rows))), expected) is None
+
+
+def test_the_detector_trains_and_detects_as_on_the_cpu():
+    def results(device):
+        custom._prepare.cache_clear()
+        with mock.patch.object(backend, "device", return_value=device):
+            model, batch = models.tiny(native=False), models.batch()
+            return *models.losses_and_gradients(model, batch), models.detect(model, batch)
+
+    (losses, gradients, found), ours = results("CPU"), results("GPU")
+    np.testing.assert_allclose(ours[0], losses, rtol=1e-5)
+    assert models.worst_error(ours[1], gradients) < 1e-4
+    np.testing.assert_allclose(ours[2][1], found[1], rtol=1e-4)
