@@ -10,6 +10,11 @@ namespace {
 
 constexpr int kRowsPerThread = 8;
 
+// A thread has four columns where it can: side by side if rows are whole vectors, and otherwise a
+// block's width apart.
+enum class Columns { kOne, kPacked, kSpread };
+constexpr int64_t kSpreadFrom = 4 * kWarp;
+
 // A block's threads lie `across` by `down`, and `strips` blocks side by side span a row.
 struct Tiling {
   uint32_t across, down, strips;
@@ -22,18 +27,22 @@ FRCNN_DEVICE float pair(const Box& a, float area_a, const Box& b, float area_b, 
   return overlap<kMode>(a, area_a, b, area_b, offset);
 }
 
-template <IouMode kMode, int kColumns>
+template <IouMode kMode, Columns kLayout>
 __global__ void __launch_bounds__(kThreads) overlaps(IouArgs x, Tiling tiling) {
+  constexpr int kColumns = kLayout == Columns::kOne ? 1 : 4;
+  constexpr bool kPacked = kLayout == Columns::kPacked;
   const uint32_t down = threadIdx.x / tiling.across, across = threadIdx.x % tiling.across;
-  const int64_t column = (int64_t(blockIdx.x % tiling.strips) * tiling.across + across) * kColumns;
+  const uint32_t column =
+      blockIdx.x % tiling.strips * tiling.across * kColumns + across * (kPacked ? 4 : 1);
+  const uint32_t step = kPacked ? 1 : tiling.across, last = uint32_t(x.m - 1);
   int64_t row = int64_t(blockIdx.x / tiling.strips) * tiling.down * kRowsPerThread + down;
-  if (down >= tiling.down || column >= x.m || row >= x.n) return;
+  if (down >= tiling.down || column > last || row >= x.n) return;
 
   Box b[kColumns];
   float area_b[kColumns];
 #pragma unroll
   for (int c = 0; c < kColumns; ++c) {
-    b[c] = load_box(x.type, x.b, column + c);
+    b[c] = load_box(x.type, x.b, minimum(column + c * step, last));
     area_b[c] = area(b[c], x.offset);
   }
   Box next = load_box(x.type, x.a, row);
@@ -45,21 +54,27 @@ __global__ void __launch_bounds__(kThreads) overlaps(IouArgs x, Tiling tiling) {
     float out[kColumns];
 #pragma unroll
     for (int c = 0; c < kColumns; ++c) out[c] = pair<kMode>(a, area_a, b[c], area_b[c], x.offset);
-    if constexpr (kColumns == 4) {
+    if constexpr (kPacked) {
       store_box(x.type, x.out, (row * x.m + column) >> 2, {out[0], out[1], out[2], out[3]});
     } else {
-      store(x.type, x.out, row * x.m + column, out[0]);
+#pragma unroll
+      for (int c = 0; c < kColumns; ++c) {
+        if (column + c * step <= last) store(x.type, x.out, row * x.m + column + c * step, out[c]);
+      }
     }
   }
 }
 
 template <IouMode kMode>
 void launch(const IouArgs& x, Launcher& gpu) {
-  const bool wide = x.m % 4 == 0;
-  const int64_t threads = wide ? x.m / 4 : x.m, strips = ceil_div(threads, kThreads);
+  const bool packed = x.m % 4 == 0, spread = x.m >= kSpreadFrom;
+  const int64_t threads = packed || spread ? ceil_div(x.m, 4) : x.m;
+  const int64_t strips = ceil_div(threads, kThreads);
   const int64_t across = strips == 1 ? threads : kThreads, down = kThreads / across;
-  gpu.launch(wide ? overlaps<kMode, 4> : overlaps<kMode, 1>,
-             strips * ceil_div(x.n, down * kRowsPerThread), kThreads, x,
+  const auto kernel = packed   ? overlaps<kMode, Columns::kPacked>
+                      : spread ? overlaps<kMode, Columns::kSpread>
+                               : overlaps<kMode, Columns::kOne>;
+  gpu.launch(kernel, strips * ceil_div(x.n, down * kRowsPerThread), kThreads, x,
              Tiling{uint32_t(across), uint32_t(down), uint32_t(strips)});
 }
 

@@ -38,7 +38,7 @@ def wide_classes(rng, n):
     return args, {**kwargs, "classes": ids}
 
 
-register("box_iou", cases.iou, (33, 1028), (9, 1024), (2100, 4))
+register("box_iou", cases.iou, (33, 1028), (9, 1024), (2100, 4), (19, 127), (70, 129), (9, 2051))
 register("nms", cases.nms, *product(["clustered"], [1024, 1025, 2048, 2049]))
 register("nms", cases.nms, ("scattered", 4200, 0.3), ("ties", 4200, 0.5, 3))
 register("nms", cases.nms, ("clustered", 33000, 0.3, 0, 150), ("clustered", 8200, 0.5, 30, 8192))
