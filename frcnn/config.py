@@ -63,7 +63,7 @@ class TrainConfig:
     epochs: int = 12
     steps: int = 0
     batch_size: int = 2
-    learning_rate: float = 0.005
+    learning_rate: float = 0.01
     momentum: float = 0.9
     weight_decay: float = 1e-4
     warmup_steps: int = 500
@@ -71,7 +71,7 @@ class TrainConfig:
     decay_at: tuple[float, ...] = (8 / 12, 11 / 12)
     decay_factor: float = 0.1
     loss_weights: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
-    clip_norm: float = 35.0
+    clip_norm: float = 5.0
     loss_scale: float = 0.0
     checkpoint_steps: int = 1000
     checkpoint_minutes: float = 10.0
@@ -147,7 +147,6 @@ PRESETS = {
         data=DataConfig(resize="fit", size=(256, 320), expand_probability=0.0),
         train=TrainConfig(
             learning_rate=0.02,
-            clip_norm=5.0,
             decay_at=(0.7, 0.9),
             decay_factor=0.2,
         ),
