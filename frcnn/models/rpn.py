@@ -61,14 +61,10 @@ class RegionProposalNetwork(nn.Cell):
     ) -> tuple[Tensor, Tensor]:
         """The best boxes (B, P, 4), and which of them are not padding. They get no gradient."""
         config = self.config
-        scores, deltas = [], []
-        for level in levels:
-            score, delta = self.construct(level)
-            scores.append(ops.stop_gradient(score))
-            deltas.append(ops.stop_gradient(delta))
+        outputs = [self.construct(level) for level in levels]
         boxes, _, valid = ops.proposals(
-            scores,
-            deltas,
+            [ops.stop_gradient(scores) for scores, _ in outputs],
+            [ops.stop_gradient(deltas) for _, deltas in outputs],
             anchors,
             image_sizes + config.overhang,
             pre_nms=config.train_pre_nms if training else config.test_pre_nms,

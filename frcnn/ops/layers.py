@@ -7,6 +7,7 @@ from mindspore.common import _Function
 
 from frcnn.kernels.conv import given
 from frcnn.kernels.normalize import Colour
+from frcnn.ops import backend
 from frcnn.ops.custom import Options, call, compiling
 from frcnn.ops.dispatch import frozen
 
@@ -45,6 +46,8 @@ def normalize_images(images: Tensor, image_sizes: Tensor, *, mean: Colour, std: 
 def _differentiable(name: str, inputs: tuple[Tensor, ...], options: Options) -> Tensor:
     if compiling():
         return _InGraph(name, options)(inputs)
+    if backend.device() != "CPU":
+        raise ValueError(f"{name} runs on the CPU only, but the device is {backend.device()}")
     return _Eager.apply(name, options, *inputs)
 
 
