@@ -116,12 +116,12 @@ void weight_gradient_block(const Windows& x, const Windows& grad, bool paired, R
       depth = ceil_div(depth, 2);
     }
     const auto next_windows = [&](Upcoming& upcoming, int64_t part, int64_t parts) {
-      const int64_t next = done + kDepth,
-                    end = std::min(windows.count, next + kDepth * (part + 1) / parts);
+      const int64_t next = done + kDepth;
+      const int64_t end = std::min(windows.count, next + kDepth * (part + 1) / parts);
       for (int64_t k = next + kDepth * part / parts; k < end; ++k) {
         const Position at = x.position(windows.first + k);
-        if (const float* found = x.find(at, rows.first, rows.count))
-          upcoming.add(found, rows.count);
+        const float* found = x.find(at, rows.first, rows.count);
+        if (found) upcoming.add(found, rows.count);
         upcoming.add(grad.cell(at.item, at.y, at.x) + columns.first, columns.count);
       }
     };

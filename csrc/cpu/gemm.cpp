@@ -1,7 +1,6 @@
 #include "cpu/gemm.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace frcnn::cpu {
 namespace {

@@ -58,8 +58,8 @@ def _read_torch(path: Path) -> dict[str, np.ndarray]:
             saved = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, LookupError) as error:
         raise ValueError(
-            f"{path} is damaged, or holds Python objects that only running its code would rebuild "
-            f"({type(error).__name__}); save model.state_dict() instead"
+            f"{path} is damaged, is not PyTorch's, or holds Python objects that only running its "
+            f"code would rebuild ({type(error).__name__}); save model.state_dict() instead"
         ) from None
     if not isinstance(saved, Mapping):
         raise ValueError(f"{path} holds a {type(saved).__name__}, not a state dict")
