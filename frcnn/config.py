@@ -64,6 +64,7 @@ class TrainConfig:
     steps: int = 0
     batch_size: int = 2
     learning_rate: float = 0.01
+    backbone_rate: float = 1.0
     momentum: float = 0.9
     weight_decay: float = 1e-4
     warmup_steps: int = 500
@@ -81,7 +82,7 @@ class TrainConfig:
         _require(self, 0, 2**31 - 1, "seed", "steps", "warmup_steps")
         _require(self, 1, math.inf, "epochs", "batch_size", "checkpoint_steps", "keep_checkpoints")
         _require(self, 0, math.inf, "learning_rate", "weight_decay", "clip_norm", "loss_scale")
-        _require(self, 0, math.inf, "loss_weights", "checkpoint_minutes")
+        _require(self, 0, math.inf, "backbone_rate", "loss_weights", "checkpoint_minutes")
         _require(self, 0, 1, "momentum", "warmup_fraction", "decay_at", "decay_factor")
 
 
@@ -136,7 +137,6 @@ PRESETS = {
             offset=0,
             roi_mode="aligned",
             rpn_allowed_border=math.inf,
-            rpn_min_pos_iou=0.0,
             roi_samples=128,
             roi_max_positive=64,
             anchor_scales=(4.0, 8.0),
@@ -147,6 +147,7 @@ PRESETS = {
         data=DataConfig(resize="fit", size=(256, 320), expand_probability=0.0),
         train=TrainConfig(
             learning_rate=0.02,
+            backbone_rate=0.2,
             decay_at=(0.7, 0.9),
             decay_factor=0.2,
         ),

@@ -79,15 +79,20 @@ class Trainer:
             self.loss_scale, self.steps_since_overflow = max(1.0, self.loss_scale / 2), 0
             return
         limit = self.config.clip_norm or math.inf
-        sgd.update(
-            self.parameters,
-            self.momentum,
-            gradients.scaled,
-            rate=learning_rate,
-            momentum=self.config.momentum,
-            decay=self.config.weight_decay,
-            scale=(limit / gradients.norm if gradients.norm > limit else 1.0) / self.loss_scale,
-        )
+        scale = (limit / gradients.norm if gradients.norm > limit else 1.0) / self.loss_scale
+        # The rate that new layers need would wipe out much of what a pretrained backbone knows.
+        slower = 1.0 if self.config.backbone == "random" else self.config.backbone_rate
+        split = sum(parameter.name.startswith("backbone.") for parameter in self.parameters)
+        for part, factor in ((slice(split), slower), (slice(split, None), 1.0)):
+            sgd.update(
+                self.parameters[part],
+                self.momentum[part],
+                gradients.scaled[part],
+                rate=factor * learning_rate,
+                momentum=self.config.momentum,
+                decay=self.config.weight_decay,
+                scale=scale,
+            )
         self.steps_since_overflow += 1
         if self.steps_since_overflow % _STEPS_BEFORE_DOUBLING == 0:
             self.loss_scale = min(self.full_loss_scale, 2 * self.loss_scale)

@@ -43,7 +43,9 @@ def batch(shapes):
 
 
 def test_steps_are_clipped_momentum_sgd_with_weight_decay(batch):
-    trainer = new_trainer(clip_norm=0.5, weight_decay=0.01, momentum=0.8)
+    trainer = new_trainer(
+        clip_norm=0.5, weight_decay=0.01, momentum=0.8, backbone="imagenet", backbone_rate=0.3
+    )
     expected = arrays(trainer.parameters)
     velocities = [0.0] * len(expected)
     for rate in (0.1, 0.05):
@@ -56,7 +58,8 @@ def test_steps_are_clipped_momentum_sgd_with_weight_decay(batch):
         for k, gradient in enumerate(gradients):
             decay = 0.01 * expected[k] if gradient.ndim > 1 else 0
             velocities[k] = 0.8 * velocities[k] + gradient * 0.5 / norm + decay
-            expected[k] -= rate * velocities[k]
+            slower = 0.3 if trainer.parameters[k].name.startswith("backbone.") else 1
+            expected[k] -= slower * rate * velocities[k]
     for ours, theirs in zip(arrays(trainer.parameters), expected):
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
