@@ -60,6 +60,11 @@ def run(args: argparse.Namespace) -> int:
             'If it was fine-tuned from weights="DEFAULT" or "COCO_V1", convert it with '
             "--set model.norm_epsilon=0: torchvision does not save that value."
         )
+    if args.source == "mindspore" and model.depth == 50 and not config.model.stride_first:
+        print(
+            "This takes the backbone as resnet_v1.5_50. If it is resnet_v1_50, which has the same "
+            "parameters, convert it with --set model.stride_first=true."
+        )
     return 0
 
 

@@ -33,6 +33,8 @@ class ModelConfig:
     depth: Literal[10, 18, 34, 50, 101, 152] = 50
     #: Channels of the stem. ImageNet weights need 64.
     width: int = 64
+    #: Whether a bottleneck strides in its first 1×1 convolution (ResNet v1), or its 3×3 (v1.5).
+    stride_first: bool = False
     #: Parts that do not learn, counted from the input: the stem, then the four stages.
     #: Use 0 when starting from random weights.
     frozen_stages: Literal[0, 1, 2, 3, 4, 5] = 2

@@ -1,4 +1,4 @@
-"""ResNet with frozen batch norm, striding in the 3×3 convolutions (version 1.5)."""
+"""ResNet with frozen batch norm."""
 
 import math
 
@@ -35,9 +35,10 @@ class Block(nn.Cell):
         if outputs == width:
             branch = [conv(inputs, width, 3, stride), conv(width, outputs, 3, gain=0.1)]
         else:
+            first, second = (stride, 1) if layers.config.stride_first else (1, stride)
             branch = [
-                conv(inputs, width, 1),
-                conv(width, width, 3, stride),
+                conv(inputs, width, 1, first),
+                conv(width, width, 3, second),
                 conv(width, outputs, 1, gain=0.1),
             ]
         self.branch = nn.CellList(branch)

@@ -175,3 +175,12 @@ def test_bad_settings_are_named(change):
 def test_the_config_does_not_load_mindspore(tmp_path):
     code = "import sys; from frcnn.models import ModelConfig; sys.exit('mindspore' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0
+
+
+@pytest.mark.parametrize("stride_first", [False, True])
+def test_a_v1_bottleneck_sees_only_every_second_cell(stride_first):
+    block = tiny(depth=50, width=4, stride_first=stride_first).backbone.stages[1][0]
+    maps = np.random.default_rng(0).random((2, 8, 8, 16), np.float32)
+    maps[1, ::2, ::2] = maps[0, ::2, ::2]
+    first, second = block(ms.Tensor(maps)).asnumpy()
+    assert np.allclose(first, second, atol=1e-5) == stride_first
