@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from PIL import Image
@@ -44,8 +44,9 @@ class Dataset:
     name: str
     classes: tuple[str, ...]
     category_ids: tuple[Id, ...]
-    samples: Sequence[Sample]
-    read: Callable[[Sample], bytes]
+    # MindSpore takes the repr of whatever a worker function holds, which must therefore be short.
+    samples: Sequence[Sample] = field(repr=False)
+    read: Callable[[Sample], bytes] = field(repr=False)
 
     def picture(self, sample: Sample, *, enough: int = 0) -> Image.Image:
         data = self.read(sample)
