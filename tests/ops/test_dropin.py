@@ -109,8 +109,9 @@ def test_signatures_are_stock(name):
 
 def test_every_other_name_is_stock():
     stock = vars(ms.ops.operations) | vars(ms.ops)
-    stock.pop("tensor_method", None)  # An internal module that MindSpore loads later, on first use.
-    public = {name: value for name, value in stock.items() if not name.startswith("__")}
+    # MindSpore adds internal modules to its package on their first use.
+    late = {name for name, value in stock.items() if inspect.ismodule(value)} - set(vars(ops))
+    public = {n: v for n, v in stock.items() if not n.startswith("__") and n not in late}
     changed = {name for name, value in public.items() if vars(ops)[name] is not value}
     assert changed == {*OURS, "operations"}
     assert ops.operations.IOU is ops.IOU
