@@ -13,6 +13,7 @@ from mindspore import Tensor, ops
 from frcnn.ops import backend
 from frcnn.ops.custom import Options, call, check, compiling
 from frcnn.ops.gradient import Pooling
+from frcnn.ops.graph_gradient import call_with
 
 
 @ms.jit_class
@@ -35,7 +36,7 @@ def run(name: str, inputs: tuple[Tensor, ...], options: Options) -> Any:
         check(name, tuple([x.shape for x in inputs]), tuple([x.dtype for x in inputs]), options)
         return substitute.function(inputs, *options)
     if name in ("roi_align", "pyramid_roi_align") and compiling():
-        return Pooling(name, options)(inputs[:-1], inputs[-1])
+        return call_with(Pooling, name, inputs, options)
     return call(name, inputs, options)
 
 

@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor
 
 from frcnn.ops.custom import GRADIENTS, Options, call
+from frcnn.ops.graph_gradient import Gradient
 
 
 def _feature_gradients(
@@ -20,19 +21,8 @@ for _name in ("roi_align", "pyramid_roi_align"):
     GRADIENTS[_name] = partial(_feature_gradients, _name)
 
 
-class Pooling(nn.Cell):
-    """Carries the gradient in graph mode."""
-
-    def __init__(self, name: str, options: Options) -> None:
-        super().__init__(auto_prefix=False)
-        self.op, self.options = name, options
-
-    def construct(self, features: tuple[Tensor, ...], rois: Tensor) -> Tensor:
-        return call(self.op, (*features, rois), self.options)
-
-    def bprop(
-        self, features: tuple[Tensor, ...], rois: Tensor, out: Tensor, dout: Tensor
-    ) -> tuple[tuple[Tensor, ...], Tensor]:
-        grads = _feature_gradients(self.op, self.options, (*features, rois), dout)
-        cast = [ops.cast(grad, level.dtype) for grad, level in zip(grads, features)]
-        return tuple(cast), ops.zeros_like(rois)
+class Pooling(Gradient):
+    def gradients(
+        self, inputs: tuple[Tensor, ...], out: Tensor, dout: Tensor
+    ) -> tuple[Tensor, ...]:
+        return _feature_gradients(self.op, self.options, inputs, dout)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mindspore import Tensor, nn, ops
+from mindspore import Tensor, ops
 from mindspore.common import _Function
 
 from frcnn.kernels.conv import given
@@ -10,6 +10,7 @@ from frcnn.kernels.normalize import Colour
 from frcnn.ops import backend
 from frcnn.ops.custom import Options, call, compiling
 from frcnn.ops.dispatch import frozen
+from frcnn.ops.graph_gradient import Gradient, call_with
 
 
 def convolve(
@@ -45,7 +46,7 @@ def normalize_images(images: Tensor, image_sizes: Tensor, *, mean: Colour, std: 
 
 def _differentiable(name: str, inputs: tuple[Tensor, ...], options: Options) -> Tensor:
     if compiling():
-        return _InGraph(name, options)(inputs)
+        return call_with(_InGraph, name, inputs, options)
     if backend.device() != "CPU":
         raise ValueError(f"{name} runs on the CPU only, but the device is {backend.device()}")
     return _Eager.apply(name, options, *inputs)
@@ -80,17 +81,8 @@ class _Eager(_Function):
         return None, None, *_gradients(name, options, tuple(inputs), out, grad, of_x)
 
 
-class _InGraph(nn.Cell):
-    def __init__(self, name: str, options: Options) -> None:
-        super().__init__(auto_prefix=False)
-        self.op, self.options = name, options
-
-    def construct(self, inputs: tuple[Tensor, ...]) -> Tensor:
-        return call(self.op, inputs, self.options)
-
-    def bprop(self, inputs: tuple[Tensor, ...], out: Tensor, dout: Tensor) -> tuple[Any]:
-        grads = _gradients(self.op, self.options, inputs, out, dout, True)
-        pairs = zip(inputs, grads)
-        return (
-            tuple([ops.zeros_like(x) if g is None else ops.cast(g, x.dtype) for x, g in pairs]),
-        )
+class _InGraph(Gradient):
+    def gradients(
+        self, inputs: tuple[Tensor, ...], out: Tensor, dout: Tensor
+    ) -> tuple[Tensor | None, ...]:
+        return _gradients(self.op, self.options, inputs, out, dout, True)

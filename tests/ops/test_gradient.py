@@ -44,6 +44,20 @@ def test_roi_align_gradient_is_stock(mode):
     assert disagreement(ours, stock) is None
 
 
+def test_pynative_gradient_of_a_jit_function():
+    def gradient(P):
+        @ms.jit
+        def loss(features, rois, weights):
+            pooled = P.ROIAlign(3, 4, 0.25)(features, rois) + P.ROIAlign(3, 4, 0.125)(
+                features, rois
+            )
+            return (pooled * weights).sum() + P.iou(rois[:, 1:], rois[:, 1:]).sum()
+
+        return ms.grad(loss)(*pooling_inputs(20)).asnumpy()
+
+    assert disagreement(gradient(ops), gradient(ms.ops)) is None
+
+
 def test_roi_align_gradient_with_unknown_sizes():
     stock = ms.grad(Weighted(ms.ops.ROIAlign(3, 4, 0.25)))
     expected = tuple(stock(*pooling_inputs(count)).asnumpy() for count in (5, 9))
@@ -80,3 +94,16 @@ def test_no_gradient_flows_through_box_ops(mode):
 
     grad = ms.grad(Apply(loss))(Tensor(w.scattered(np.random.default_rng(0), 6)))
     np.testing.assert_array_equal(grad.asnumpy(), np.full((6, 4), 3))
+
+
+def test_pynative_gradient_of_jit_layers_and_a_pyramid():
+    def loss(x, weight, rois):
+        fine = ops.convolve(x, weight, ops.ones(4), padding=1, relu=True)
+        levels = [fine, ops.max_pool_nhwc(fine, 2, stride=2)]
+        options = {"spatial_scales": (0.25, 0.125), "finest_scale": 8.0, "channels_last": True}
+        return (ops.pyramid_roi_align(levels, rois, 2, **options) ** 2).sum()
+
+    rng = np.random.default_rng(0)
+    arrays = w.normal(rng, 1, 24, 40, 3), w.normal(rng, 3, 3, 3, 4), w.rois(rng, 9, 1, (96, 160))
+    got, expected = [ms.grad(f, (0, 1))(*to_tensors(arrays)) for f in (ms.jit(loss), loss)]
+    assert disagreement(to_arrays(got), to_arrays(expected)) is None
