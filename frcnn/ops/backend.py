@@ -39,6 +39,9 @@ class Choice(NamedTuple):
     reason: str
 
 
+_BUILT_IN = Choice("native", "a CPU kernel is built in")
+
+
 def _checked(name: str) -> str:
     if name not in PREFERENCES:
         raise ValueError(f"the back end must be one of {', '.join(PREFERENCES)}; got {name!r}")
@@ -83,6 +86,8 @@ def _on_ascend(op: str) -> Choice:
 
 
 def choose(op: str) -> Choice:
+    if _preference == "auto" and device() == "CPU":  # First, as every small call pays for this.
+        return _BUILT_IN
     if _preference == "akg" and op in AKG_KERNELS:
         if device() == "Ascend":
             raise ValueError("the akg back end cannot run on Ascend: MindSpore has no AKG for it")
@@ -94,7 +99,7 @@ def choose(op: str) -> Choice:
     if _preference in (substitute, "stock"):
         return Choice(substitute, f"the {_preference} back end was asked for")
     if device() == "CPU":
-        return Choice("native", "a CPU kernel is built in")
+        return _BUILT_IN
     if device() == "GPU":
         usable, text = cuda_library.status()
         return Choice("native" if usable else substitute, f"the CUDA kernels were {text}")
