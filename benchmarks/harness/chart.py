@@ -45,7 +45,7 @@ def draw(results: Results, path: Path) -> None:
         axes.tick_params(axis="x", top=True, labeltop=True, labelsize=8)
         axes.grid(color="#e6e6e6")
         axes.set_axisbelow(True)
-        axes.set_title(f"Speed of {title}", pad=36, size=11)
+        axes.set_title(title, pad=36, size=11)
         if entries := {name: handle for handle, name in zip(*axes.get_legend_handles_labels())}:
             axes.legend(
                 entries.values(),

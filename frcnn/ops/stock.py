@@ -123,10 +123,11 @@ def grid_anchors(inputs: Inputs, feature_shape: Any, stride: Any) -> Tensor:
     return stored((down + across + wide(inputs[0])).reshape(-1, 4), inputs)
 
 
+_CHECK_VALID = ops.Primitive("CheckValid")  # The class of that name warns that it is deprecated.
+
+
 def check_valid(inputs: Inputs) -> Tensor:
-    boxes, metas = wide(inputs[0]), wide(inputs[1])
-    limits = ops.stack((metas[1], metas[0])) * metas[2] - 1
-    return ops.logical_and(boxes[:, :2] >= 0, boxes[:, 2:] <= limits).all(axis=1)
+    return _CHECK_VALID(wide(inputs[0]), wide(inputs[1]))
 
 
 def random_choice(inputs: Inputs, count: int, batched: bool) -> tuple[Tensor, Tensor]:

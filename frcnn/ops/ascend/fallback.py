@@ -12,7 +12,7 @@ from mindspore import Tensor, ops
 from frcnn.ops import plain, stock
 from frcnn.ops.ascend import ranking
 from frcnn.ops.ascend.sampling import random_choice
-from frcnn.ops.stock import Inputs, check_valid, encode_boxes, grid_anchors, pair, stored, wide
+from frcnn.ops.stock import Inputs, encode_boxes, grid_anchors, pair, stored, wide
 from frcnn.ops.stock import decode_by_arithmetic as decode_boxes
 
 __all__ = [
@@ -77,3 +77,9 @@ def roi_align(inputs: Inputs, spatial_scale: float, *options: Any) -> Tensor:
     rois = ops.masked_fill(rois, unusable[:, None], 0.0)
     pooled = stock.roi_align((features, rois), spatial_scale, *options)
     return ops.masked_fill(pooled, unusable.reshape(-1, 1, 1, 1), 0.0)
+
+
+def check_valid(inputs: Inputs) -> Tensor:
+    boxes, metas = wide(inputs[0]), wide(inputs[1])
+    limits = ops.stack((metas[1], metas[0])) * metas[2] - 1
+    return ops.logical_and(boxes[:, :2] >= 0, boxes[:, 2:] <= limits).all(axis=1)
