@@ -1,6 +1,7 @@
 """SSD's training targets on tensors, as a function and as a cell. Neither has a gradient."""
 
 import os
+import threading
 from typing import Any
 
 from mindspore import Tensor, nn
@@ -56,7 +57,8 @@ class SSDTargetGenerator(nn.Cell):
         inputs = (anchors, cls_preds, gt_boxes, gt_ids)
         if not any(isinstance(x, Tensor) for x in inputs):
             return kernels.ssd_targets(*inputs, **self.options)
-        if os.getpid() != _IMPORTED_BY:  # In a forked worker, any MindSpore operator would hang.
+        # MindSpore's operators hang in a forked worker, and can crash when threads share them.
+        if os.getpid() != _IMPORTED_BY or threading.current_thread() is not threading.main_thread():
             arrays: list[Any] = [x.asnumpy() if isinstance(x, Tensor) else x for x in inputs]
             return tuple(map(Tensor.from_numpy, kernels.ssd_targets(*arrays, **self.options)))
         return super().__call__(
