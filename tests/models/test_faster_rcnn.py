@@ -152,7 +152,7 @@ def test_misshapen_images_are_refused(model, shape):
 def test_labels_past_the_classes_are_refused(model):
     images, sizes, boxes, labels, seed = batch()
     with pytest.raises(ValueError, match="gt_labels must be at most 3, got 4"):
-        losses_and_gradients(model, (images, sizes, boxes, labels + 1, seed))
+        model.losses(*map(ms.Tensor, (images, sizes, boxes, labels + 1, seed)))
 
 
 @pytest.mark.parametrize(
