@@ -30,6 +30,8 @@ class Checkpoint:
     """A detector. `classes[k - 1]` names label k; the background has no name.
 
     `momentum` and `progress` (plain JSON values) are what training needs to go on.
+    `threshold` is the score from which detections had their best F1 on the validation pictures,
+    or None if these weights were never scored.
     """
 
     config: Config
@@ -37,6 +39,7 @@ class Checkpoint:
     weights: dict[str, np.ndarray]
     momentum: dict[str, np.ndarray] = field(default_factory=dict)
     progress: dict[str, Any] = field(default_factory=dict)
+    threshold: float | None = None
 
     def save(self, path: PathLike) -> None:
         """Writes atomically: `path` is at every moment the old file or the whole new one."""
@@ -45,6 +48,7 @@ class Checkpoint:
             "config": self.config.to_dict(),
             "classes": self.classes,
             "progress": self.progress,
+            "threshold": self.threshold,
         }
         groups = {group: getattr(self, group) for group in _GROUPS}
         header["crc32"] = _checksums(header, groups)
@@ -75,7 +79,8 @@ class Checkpoint:
             if damage := _damage(header, groups):
                 raise DamagedError(f"{path} is damaged: {damage}")
             config = Config().updated(header["config"])
-            return cls(config, tuple(header["classes"]), **groups, progress=header["progress"])
+            extras = {"progress": header["progress"], "threshold": header.get("threshold")}
+            return cls(config, tuple(header["classes"]), **groups, **extras)
         except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise DamagedError(
                 f"{path} is damaged or is not an frcnn checkpoint ({error}); "

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -18,6 +19,13 @@ def test_round_trip(tmp_path):
     assert (loaded.config, loaded.classes, loaded.progress) == (TINY, ("猫", "dog"), {"step": 3})
     assert loaded.weights["a.b"].tolist() == [[0, 3], [1, 4], [2, 5]]
     assert loaded.momentum["a.b"].tolist() == [1, 1]
+
+
+def test_only_a_scored_checkpoint_has_a_threshold(tmp_path):
+    for threshold in (None, 0.35):
+        replace(SAVED, threshold=threshold).save(tmp_path / "a.ckpt")
+        assert Checkpoint.load(tmp_path / "a.ckpt").threshold == threshold
+    assert Checkpoint.load(RELEASED / "run" / "last.ckpt").threshold is None
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
