@@ -2,7 +2,7 @@
 
 from frcnn import ops
 from frcnn.models.config import STRIDES
-from frcnn.models.glue import Values, as_rois, constant, layer_ops
+from frcnn.models.glue import Values, as_rois, box_ops, constant, layer_ops
 from frcnn.models.layers import Dense, Part, Setup
 from frcnn.models.losses import box_loss, class_loss
 
@@ -39,7 +39,7 @@ class BoxHead(Part):
             offset=config.offset,
             channels_last=self.channels_last,
         )
-        x, valid = pooled.reshape(len(pooled), -1), valid.reshape(-1)
+        x, valid = pooled.reshape(pooled.shape[0], -1), valid.reshape(-1)
         x = self.fc2(self.fc1(x, valid=valid), valid=valid)
         return self.score(x, valid=valid), self.box(x, valid=valid)
 
@@ -88,7 +88,7 @@ class BoxHead(Part):
         config = self.config
         batch, count = valid.shape
         logits, deltas = self.construct(levels, proposals, valid)
-        return ops.detections(
+        return box_ops(logits).detections(
             logits.reshape(batch, count, -1),
             deltas.reshape(batch, count, -1),
             proposals,

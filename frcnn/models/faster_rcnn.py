@@ -6,7 +6,7 @@ from mindspore import Tensor
 from frcnn.models.box_head import BoxHead
 from frcnn.models.config import ModelConfig
 from frcnn.models.fpn import FeaturePyramid
-from frcnn.models.glue import Values, constant, is_array, library
+from frcnn.models.glue import Values, constant, is_array, is_symbolic, library
 from frcnn.models.layers import GraphConfig, Normalize, Part, Setup
 from frcnn.models.resnet import ResNet
 from frcnn.models.rpn import RegionProposalNetwork
@@ -117,7 +117,9 @@ class FasterRCNN(Part):
     def features(self, images: Values, image_sizes: Values) -> list[Values]:
         """The pyramid's five levels."""
         shape = images.shape
-        if len(shape) != 4 or shape[3] != 3 or 0 in shape or shape[1] % 32 or shape[2] % 32:
+        if not is_symbolic(images) and (
+            len(shape) != 4 or shape[3] != 3 or 0 in shape or shape[1] % 32 or shape[2] % 32
+        ):
             raise ValueError(
                 f"images must be (B, H, W, 3) with H and W multiples of 32, got {shape}"
             )

@@ -15,17 +15,33 @@ from frcnn import ops
 from frcnn.models import on_arrays
 from frcnn.ops.runtime.internals import compiling
 
-#: A NumPy array, which may be traced, or a Tensor.
+#: A NumPy array, which may be traced or symbolic, or a Tensor.
 Values = Any
 
 
+class Symbolic:
+    """Stands for an array while the model is exported. Lengths in its shape may be symbolic too."""
+
+    #: The module that has the ops for it.
+    ops: Any
+
+
+def is_symbolic(x: Any) -> bool:
+    return not compiling() and isinstance(x, Symbolic)
+
+
 def is_array(x: Values) -> bool:
-    return not compiling() and isinstance(x, np.ndarray | on_arrays.Traced)
+    return not compiling() and isinstance(x, np.ndarray | on_arrays.Traced | Symbolic)
 
 
 def layer_ops(x: Values) -> Any:
     """The module whose `convolve`, `pyramid_roi_align` and so on take `x` with parameters."""
-    return on_arrays if is_array(x) else ops
+    return on_arrays if is_array(x) and not is_symbolic(x) else box_ops(x)
+
+
+def box_ops(x: Values) -> Any:
+    """The module whose `proposals`, `detections` and so on take `x`, while detecting."""
+    return x.ops if is_symbolic(x) else ops
 
 
 def library(x: Values) -> Any:
@@ -37,7 +53,7 @@ def detached(x: Values, like: Values) -> Values:
     """`x` without its gradient, as an array if `like` is one."""
     if not is_array(like):
         return ops.stop_gradient(x)
-    return x if isinstance(x, np.ndarray) else x.asnumpy()
+    return x if isinstance(x, np.ndarray | Symbolic) else x.asnumpy()
 
 
 def table(make: Callable[..., np.ndarray]) -> Callable[..., Values]:
@@ -60,14 +76,16 @@ def constant(values: Any, like: Values, dtype: str = "float32") -> Values:
     return _constant(is_array(like), values, dtype)
 
 
-def counting(count: int, like: Values, dtype: str = "float32") -> Values:
+def counting(count: Any, like: Values, dtype: str = "float32") -> Values:
     """0, 1, ... `count` - 1, of the same kind as `like`."""
+    if is_symbolic(count):
+        return count.ops.arange(count, dtype)
     return _counting(is_array(like), count, dtype)
 
 
 def as_rois(boxes: Values, valid: Values) -> Values:
     """(B * R, 5) from boxes (B, R, 4): the picture's number, or -1 if not `valid`, and the box."""
-    numbers = counting(len(boxes), boxes).reshape(-1, 1)
+    numbers = counting(boxes.shape[0], boxes).reshape(-1, 1)
     numbers = library(boxes).where(valid, numbers, constant((-1,), boxes))
     columns = (numbers.reshape(-1, 1), boxes.reshape(-1, 4))
     return np.concatenate(columns, 1) if is_array(boxes) else ops.cat(columns, 1)

@@ -1,7 +1,5 @@
 """The region proposal network."""
 
-import math
-
 import numpy as np
 
 from frcnn import kernels, ops
@@ -9,9 +7,11 @@ from frcnn.models.config import STRIDES
 from frcnn.models.glue import (
     Values,
     as_rois,
+    box_ops,
     constant,
     detached,
     is_array,
+    is_symbolic,
     layer_ops,
     library,
     table,
@@ -69,7 +69,7 @@ class RegionProposalNetwork(Part):
         """The best boxes (B, P, 4), and which of them are not padding. They get no gradient."""
         config = self.config
         outputs = [self.construct(detached(level, anchors)) for level in levels]
-        boxes, _, valid = ops.proposals(
+        boxes, _, valid = box_ops(anchors).proposals(
             [detached(scores, anchors) for scores, _ in outputs],
             [detached(deltas, anchors) for _, deltas in outputs],
             anchors,
@@ -164,9 +164,9 @@ def _as_tuples(boxes: np.ndarray) -> Boxes:
 @table
 def _grids(bases: tuple[Boxes, ...], height: int, width: int, stretched: bool) -> np.ndarray:
     """Each level's base boxes on each of its cells, which are a stride apart unless `stretched`."""
-    grids = []
+    grids, grid_anchors = [], (box_ops(height) if is_symbolic(height) else kernels).grid_anchors
     for base, stride in zip(bases, STRIDES):
-        rows, columns = math.ceil(height / stride), math.ceil(width / stride)
+        rows, columns = (height + stride - 1) // stride, (width + stride - 1) // stride
         spacing = (height // rows, width // columns) if stretched else (stride, stride)
-        grids.append(kernels.grid_anchors(np.array(base, np.float32), (rows, columns), spacing))
+        grids.append(grid_anchors(np.array(base, np.float32), (rows, columns), spacing))
     return np.concatenate(grids)
