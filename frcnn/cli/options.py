@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -85,11 +84,10 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 def load_detector(args: argparse.Namespace) -> "Detector":
     """The detector in --checkpoint, with the changes in --set."""
     from frcnn.checkpoint import Checkpoint
-    from frcnn.inference.detector import Detector
+    from frcnn.inference.detector import Detector, configured
 
     checkpoint = Checkpoint.load(args.checkpoint)
-    config = checkpoint.config.updated(*map(parse_setting, args.set))
-    return Detector.from_checkpoint(replace(checkpoint, config=config))
+    return Detector.from_checkpoint(configured(checkpoint, *map(parse_setting, args.set)))
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("inputs", nargs="+", type=path, metavar="IMAGE_OR_DIR", help="folders to any depth")
     add("--checkpoint", type=path, required=True, metavar="FILE", help="the detector")
     add("--out", type=path, required=True, metavar="DIR", help="for predictions.json and pictures")
-    add("--threshold", type=float, default=0.5, help="the lowest score kept (default: 0.5)")
+    add("--threshold", type=float, help="the lowest score kept (default: the checkpoint's or 0.5)")
     add("--no-pictures", action="store_true", help="write only the JSON")
     add("--font", type=path, metavar="FILE", help="a TrueType font, for Chinese class names say")
     add("--overwrite", action="store_true", help="replace earlier output")

@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from frcnn.inference.batching import Runner
 from frcnn.inference.detections import Detections
 
 Picture = PathLike | np.ndarray | Image.Image
+Settings = Mapping[str, Any]
 
 
 class Detector:
@@ -26,11 +28,23 @@ class Detector:
     >>> detector = Detector.load("run/last.ckpt")
     >>> [found] = detector.predict(["street.jpg"], threshold=0.5)
     >>> found.boxes, found.scores, found.labels, found.names
+
+    Args:
+        threshold: the lowest score that `predict` keeps by default.
+        picture_size: the typical (height, width) of the training pictures, and so of a tile.
     """
 
-    def __init__(self, model: "models.FasterRCNN", config: Config, classes: Sequence[str]) -> None:
+    def __init__(
+        self,
+        model: "models.FasterRCNN",
+        config: Config,
+        classes: Sequence[str],
+        threshold: float | None = None,
+        picture_size: transforms.Size | None = None,
+    ) -> None:
         self.config = config
         self.classes = tuple(classes)
+        self.threshold, self.picture_size = threshold, picture_size
         self._runner = Runner(model)
 
     @property
@@ -43,24 +57,27 @@ class Detector:
         self._runner = Runner(model)
 
     @classmethod
-    def load(cls, path: PathLike) -> "Detector":
-        """From a checkpoint that `frcnn train` or `frcnn convert` wrote."""
-        return cls.from_checkpoint(Checkpoint.load(path))
+    def load(cls, path: PathLike, settings: Settings | None = None) -> "Detector":
+        """From a checkpoint that `frcnn train` or `frcnn convert` wrote. See `with_settings`."""
+        return cls.from_checkpoint(configured(Checkpoint.load(path), settings or {}))
 
     @classmethod
     def from_checkpoint(cls, checkpoint: Checkpoint) -> "Detector":
         model = models.FasterRCNN(checkpoint.config.model, len(checkpoint.classes), seed=None)
         models.load_state(model, checkpoint.weights)
-        detector = cls(model, checkpoint.config, checkpoint.classes)
+        size = tuple(checkpoint.progress.get("picture_size") or ()) or None
+        detector = cls(model, checkpoint.config, checkpoint.classes, checkpoint.threshold, size)
         detector._runner = Runner(model, shared=False)
         return detector
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Detector":
+    def with_settings(self, settings: Settings) -> "Detector":
         """The same weights under other settings, such as {"model": {"max_detections": 500}}."""
-        config = self.config.updated(settings)
-        if config == self.config:
+        progress = {"picture_size": self.picture_size}
+        own = Checkpoint(self.config, self.classes, {}, progress=progress, threshold=self.threshold)
+        changed = configured(own, settings)
+        if (changed.config, changed.threshold) == (self.config, self.threshold):
             return self
-        return self.from_checkpoint(Checkpoint(config, self.classes, self._runner.state()))
+        return self.from_checkpoint(replace(changed, weights=self._runner.state()))
 
     def predict(
         self, images: Picture | Iterable[Picture], *, threshold: float | None = None
@@ -68,8 +85,8 @@ class Detector:
         """One `Detections` for each picture; a lone picture gives a list of one.
 
         A picture is a path, a Pillow image, or a uint8 array: RGB (H, W, 3), RGBA or grey (H, W).
-        Files are turned upright by their EXIF tag. Boxes that score under `threshold`, by default
-        the config's `model.score_threshold`, are left out.
+        Files are turned upright by their EXIF tag. Boxes that score under `threshold` are left out.
+        By default it is the detector's own, or without one the config's `model.score_threshold`.
         """
         return list(self.stream(images, threshold=threshold))
 
@@ -77,6 +94,7 @@ class Detector:
         self, images: Picture | Iterable[Picture], *, threshold: float | None = None
     ) -> Iterator[Detections]:
         """As `predict`, but it gives each result as it comes, and reads only a little ahead."""
+        threshold = self.threshold if threshold is None else threshold
         threshold = self.config.model.score_threshold if threshold is None else threshold
         if not 0 <= threshold <= 1:
             raise ValueError(f"threshold must be from 0 to 1, not {threshold}")
@@ -114,6 +132,19 @@ class Detector:
                 for x in (boxes[found], rest[0][rest[1]] if proposals else boxes[:0])
             )
             yield Detections(boxes, scores[found], labels[found], self.classes), proposed
+
+
+def configured(checkpoint: Checkpoint, *layers: Settings) -> Checkpoint:
+    """A checkpoint under other settings. A `model.score_threshold` among them is its threshold."""
+    config = checkpoint.config.updated(*layers)
+    if any("score_threshold" in layer.get("model", ()) for layer in layers):
+        checkpoint = replace(checkpoint, threshold=config.model.score_threshold)
+    return replace(checkpoint, config=config)
+
+
+def shown_threshold(own: float | None) -> float:
+    """The lowest score worth showing, given a detector's own threshold."""
+    return 0.5 if own is None else own
 
 
 def _as_rgb(image: object, config: DataConfig) -> Image.Image:

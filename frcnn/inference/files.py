@@ -12,7 +12,7 @@ from frcnn.data import pictures
 from frcnn.data.dataset import listing
 from frcnn.files import require_replaceable, write_json
 from frcnn.inference.detections import Detections
-from frcnn.inference.detector import Detector
+from frcnn.inference.detector import Detector, shown_threshold
 from frcnn.inference.finding import find_pictures
 from frcnn.progress import progress_bar
 
@@ -67,9 +67,10 @@ def _targets(names: dict[Path, Path], out: Path) -> dict[Path, Path]:
 
 
 def predict_files(
-    detector: Detector, plan: Plan, *, threshold: float = 0.5, font: Path | None = None
+    detector: Detector, plan: Plan, *, threshold: float | None = None, font: Path | None = None
 ) -> list[str]:
     """Writes predictions.json and the pictures. Returns what was wrong with those that failed."""
+    threshold = shown_threshold(detector.threshold) if threshold is None else threshold
     drawing.load_font(font, 10)  # a bad font should fail before the work
     entries: list[dict[str, Any]] = []
     try:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from support.pipeline import RELEASED, marked, read
 from support.pipeline import frcnn as run
 
 import frcnn
+from frcnn.checkpoint import Checkpoint
 from frcnn.drawing import draw
 from frcnn.inference.detections import Detections
 
@@ -135,6 +137,27 @@ def test_a_threshold_under_the_checkpoints_own_is_honoured(tmp_path):
     options = ["--checkpoint", checkpoint, "--out", tmp_path, "--threshold", 0.01]
     assert run("predict", picture, *options) == 0
     assert len(read(tmp_path / "predictions.json")[0]["detections"]) == len(low)
+
+
+def test_the_checkpoints_threshold_is_the_default_and_the_users_wins(tmp_path):
+    picture, path = RELEASED / "data" / "train" / "00001.png", tmp_path / "scored.ckpt"
+    [every] = frcnn.Detector.load(RELEASED / "zoo.ckpt").predict(picture)
+    assert len(every) > 2
+    replace(Checkpoint.load(RELEASED / "zoo.ckpt"), threshold=float(every.scores[1])).save(path)
+    detector, usual = frcnn.Detector.load(path), {"model": {"score_threshold": 0.05}}
+    for same in (detector, detector.with_settings({"model": {"max_detections": 50}})):
+        assert len(same.predict(picture)[0]) == 2
+    for lower in (detector.with_settings(usual), frcnn.Detector.load(path, usual)):
+        assert len(lower.predict(picture)[0]) == len(every)
+    assert len(detector.predict(picture, threshold=0.05)[0]) == len(every)
+
+    def count(*options):
+        out = ("--out", tmp_path, "--overwrite")
+        assert run("predict", picture, "--checkpoint", path, *out, *options) == 0
+        return len(read(tmp_path / "predictions.json")[0]["detections"])
+
+    assert count() == 2
+    assert count("--threshold", 0.05) == count("--set", "model.score_threshold=0.05") == len(every)
 
 
 def test_a_drawn_box_lies_on_its_edges_under_its_tag():
