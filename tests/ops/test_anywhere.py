@@ -189,3 +189,21 @@ def test_new_shapes_and_gradients_leave_nothing_behind():
     # A leak shows in every round, while caches fill in a few.
     counts = [blocks_after(range(first, first + 100)) for first in range(5, 600, 100)]
     assert np.diff(counts).min() < 50
+
+
+def test_the_first_gradient_of_a_process_does_not_race_with_its_first_launch(tmp_path):
+    """On a busy machine, the race would abort nearly half of these processes."""
+    source = """
+        import os
+        import mindspore as ms
+        import numpy as np
+        from frcnn import ops
+
+        for _ in range(20):
+            if not os.fork():
+                x, rois = ms.Tensor(np.ones((1, 1, 9, 9), "f4")), ms.Tensor([[0.0, 1, 1, 5, 5]])
+                total = ms.grad(lambda x: ops.roi_align(x, rois, 2))(x).asnumpy().sum()
+                os._exit(round(total))
+            print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+    """
+    assert run_script(tmp_path, source).split() == ["4"] * 20

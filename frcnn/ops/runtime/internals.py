@@ -65,8 +65,11 @@ def wants_gradient(x: Tensor) -> bool:
 
 @cache
 def _launch_once() -> None:
-    """`launch_blocking` takes hold at the first launch, which would overtake a pending `record`."""
-    ops.neg(Tensor([0.0]))
+    """`launch_blocking` takes hold at the first launch, which would overtake a pending `record`.
+
+    That launch also starts a thread, and the process aborts if `record` starts it at the same time.
+    """
+    ops.neg(Tensor([0.0])).asnumpy()
 
 
 def record(cell: nn.Cell, result: Any, *inputs: Tensor) -> Any:
