@@ -5,6 +5,7 @@ from frcnn import kernels
 from frcnn.check import report
 from frcnn.check.trials import trials
 from frcnn.cli import main
+from frcnn.ops.backend import BACKENDS
 
 
 @pytest.fixture(autouse=True)
@@ -17,7 +18,8 @@ def test_every_op_is_reported_right(capsys):
     rows = {line.split()[0]: line.split() for line in capsys.readouterr().out.splitlines() if line}
     for op in (*PRIMITIVES, *STAGES, "roi_align_backward"):
         assert rows[op][-6:-4] == ["native", "yes"]
-        assert float(rows[op][-1].removesuffix("×")) > 0
+    compared = {op for op, row in rows.items() if row[-1].endswith("×")}
+    assert compared == {*BACKENDS["stock"].functions, "roi_align_backward"}
 
 
 def test_a_wrong_kernel_is_named_and_fails_the_command(capsys, monkeypatch):

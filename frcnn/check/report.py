@@ -21,11 +21,11 @@ from frcnn.kernels import cuda_library
 from frcnn.ops import backend
 
 _ROW = "{:<22} {:<23}{:<18}{:<7}{:>9}{:>11}{:>9}{:>9}"
-_SECONDS = 0.15  # Of timing, for each figure.
+_SECONDS = 0.03  # Of timing, for each figure.
 
 # What `backend.use("stock")` gives, by the title of its column.
 _BASELINES = {
-    "stock": "Stock is MindSpore's operator or, where it has none, frcnn's composition of others.",
+    "stock": "Stock is MindSpore's own operator, where it has one.",
     "fallback": "The fallback is frcnn without its Ascend operators. It is not stock: ROIAlign,\n"
     "IoU, coding and sampling are frcnn's own tensor arithmetic there, and NMS sorts first.",
 }
@@ -70,18 +70,28 @@ def _problems(call: Call) -> list[str]:
     return [f"{call.op} ({where}): {text}" for where, text in found.items() if text]
 
 
+def _choice(op: str) -> backend.Choice:
+    return backend.choose("roi_align" if op == "roi_align_backward" else op)
+
+
+def _beside(call: Call, ours: float) -> tuple[str, str]:
+    """The baseline's time and our gain. Off the NPU, frcnn's own compositions are no baseline."""
+    with backend.use("stock"):
+        if backend.device() != "Ascend" and _choice(call.op).implementation != "stock":
+            return "-", "-"
+        try:
+            theirs = _milliseconds(_through_mindspore(call))
+        except (RuntimeError, TypeError, ValueError):  # Some devices lack a stock operator.
+            return "fails", ""
+    return f"{theirs:.2f}", f"{theirs / ours:.1f}×"
+
+
 def _row(size: str, call: Call, implementation: str, right: bool) -> str:
     arrays = _milliseconds(partial(call.on, kernels), lambda _: None)
     ours = _milliseconds(_through_mindspore(call))
-    try:
-        with backend.use("stock"):
-            stock = _milliseconds(_through_mindspore(call))
-        beside = f"{stock:.2f}", f"{stock / ours:.1f}×"
-    except (RuntimeError, TypeError, ValueError):  # Some devices lack a stock operator.
-        beside = "fails", ""
     verdict = "yes" if right else "NO"
     return _ROW.format(
-        call.op, size, implementation, verdict, f"{arrays:.3f}", f"{ours:.3f}", *beside
+        call.op, size, implementation, verdict, f"{arrays:.3f}", f"{ours:.3f}", *_beside(call, ours)
     )
 
 
@@ -102,13 +112,11 @@ def print_report() -> bool:
     print(f"MindSpore's device: {backend.device()}\n")
 
     baseline = "fallback" if on_npu else "stock"
-    print(
-        _ROW.format("op", "size", "back end", "right", "arrays", "MindSpore", baseline, "speed-up")
-    )
+    print(_ROW.format("op", "size", "back end", "right", "arrays", "tensors", baseline, "speed-up"))
     problems: list[str] = []
     reasons: dict[backend.Choice, list[str]] = {}
     for size, call in chain(trials(), ascend.edge_trials() if on_npu else ()):
-        choice = backend.choose("roi_align" if call.op == "roi_align_backward" else call.op)
+        choice = _choice(call.op)
         reasons.setdefault(choice, []).append(call.op)
         try:
             found = _problems(call)
@@ -118,8 +126,8 @@ def print_report() -> bool:
             print(_ROW.format(call.op, size, choice.implementation, "NO", "", "", "", ""))
         problems += found
 
-    print("\nTimes are milliseconds. Arrays run on the CPU, and the last three columns in PyNative")
-    print("mode, where ROIAlign's backward includes its forward.")
+    print("\nTimes are milliseconds. Arrays are frcnn.kernels, on the CPU. Tensors are frcnn.ops")
+    print("in PyNative mode, where ROIAlign's backward includes its forward.")
     print(_BASELINES[baseline])
     for choice, names in reasons.items():
         which = "all ops" if len(reasons) == 1 else ", ".join(dict.fromkeys(names))

@@ -1,4 +1,4 @@
-"""One call of each op, at sizes that a detector meets and that stock finishes in a second."""
+"""One call of each op, at sizes that a detector meets and that MindSpore finishes in a second."""
 
 from collections.abc import Iterator
 from typing import Any

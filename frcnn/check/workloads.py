@@ -19,8 +19,8 @@ class Call(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
-    def on(self, face: Any) -> Any:
-        return getattr(face, self.op)(*self.args, **self.kwargs)
+    def on(self, module: Any) -> Any:
+        return getattr(module, self.op)(*self.args, **self.kwargs)
 
 
 def scattered(rng: np.random.Generator, count: int, size: Size = PICTURE) -> Array:

@@ -6,10 +6,10 @@ import logging
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module, metadata
+from importlib import import_module
 
 COMMANDS = {
-    "check": "show the back ends, agreement with the references, and speed beside stock",
+    "check": "verify every op on this machine, and time it beside MindSpore's own",
     "run": "run a MindSpore script, unedited, with frcnn's ops in place of MindSpore's",
     "demo": "train, score and draw on generated pictures, with no download",
     "train": "train a detector on labelled pictures",
@@ -24,6 +24,8 @@ COMMANDS = {
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata  # It would be a third of every command's start.
+
         print("frcnn", metadata.version("frcnn"))
         parser.exit()
 
