@@ -1,4 +1,4 @@
-"""The anchor grids of five levels. Stock MindSpore has no operator, and uses tensor arithmetic."""
+"""The anchor grids of five levels. MindSpore has no operator for them."""
 
 from harness import framework, peers
 from harness.cases import Case, Entry, Target, compare
@@ -10,8 +10,8 @@ from frcnn.check import workloads as w
 class Pyramid(w.Call):
     """One call for each of the argument tuples in `args`."""
 
-    def on(self, face):
-        return tuple([face.grid_anchors(*level) for level in self.args])
+    def on(self, module):
+        return tuple([module.grid_anchors(*level) for level in self.args])
 
 
 def case(size, *targets):
@@ -20,8 +20,8 @@ def case(size, *targets):
     return Case(name, lambda rng: Pyramid("grid_anchors", tuple(levels), {}), targets)
 
 
-def on(face):
-    return lambda given: Entry(lambda: given.on(face))
+def on(module):
+    return lambda given: Entry(lambda: given.on(module))
 
 
 def mindspore(given):

@@ -1,4 +1,4 @@
-"""Max-IoU assignment of 245,520 anchors, by torchvision's rule and by the model zoo's."""
+"""Max-IoU assignment of 245,520 anchors, by torchvision's rule and by the MindSpore model zoo's."""
 
 from harness import framework, peers
 from harness.boxes import KINDS, exclusive
@@ -9,7 +9,7 @@ from frcnn.check import workloads as w
 THRESHOLDS = {"pos_iou": 0.7, "neg_iou": 0.3, "offset": 1}
 RULES = {
     "torchvision's": {"min_pos_iou": 0.0, "claim": "best"},
-    "the zoo's": {"min_pos_iou": 0.3, "claim": "last"},
+    "the model zoo's": {"min_pos_iou": 0.3, "claim": "last"},
 }
 
 
@@ -35,7 +35,7 @@ test_assign = compare(
         case(
             100, "scattered", "torchvision's", Target(100, ("torchvision",)), without=("reference",)
         ),
-        case(30, "COCO", "the zoo's", without=("torchvision",)),
+        case(30, "COCO", "the model zoo's", without=("torchvision",)),
     ],
     {
         "arrays": arrays,

@@ -2,9 +2,9 @@
 
 import mindspore as ms
 from harness import framework, peers
-from harness.cases import Case, Entry, Target, arrays, call, compare
+from harness.cases import Case, Entry, Target, call, compare, with_forward
 
-from frcnn import kernels, ops
+from frcnn import ops
 from frcnn.check import workloads as w
 
 NAMES = {"giou": "generalized", "diou": "distance", "ciou": "complete"}
@@ -19,17 +19,6 @@ def case(count, mode, backward):
     name = f"{mode} loss{' and gradient' * backward}, {count:,} pairs"
     digest = (lambda result, _: result[0]) if backward else (lambda result, _: result)
     return Case(name, make, (Target(10, ("torchvision",)),), digest=digest)
-
-
-def own(given):
-    if given.op == "box_loss":
-        return arrays(given)
-
-    def run():
-        kernels.box_loss(*given.args[1:], **given.kwargs)
-        return given.on(kernels)
-
-    return Entry(run)
 
 
 def mindspore(given):
@@ -59,5 +48,5 @@ test_box_loss = compare(
         for count, mode in ((100, "giou"), (8400, "giou"), (8400, "ciou"), (134_400, "ciou"))
         for backward in (False, True)
     ],
-    {"arrays": own, **framework.composed(mindspore), "torchvision": torchvision},
+    {"arrays": with_forward, **framework.composed(mindspore), "torchvision": torchvision},
 )

@@ -1,7 +1,7 @@
 """The best 300 detections from a one-stage head, at the thresholds of prediction and evaluation."""
 
 from harness import framework, peers
-from harness.cases import STOCK, Case, Entry, Target, arrays, call, compare
+from harness.cases import COMPOSED, Case, Entry, Target, arrays, call, compare
 
 from frcnn.check import workloads as w
 from frcnn.reference.arrays import padded
@@ -17,7 +17,7 @@ def case(batch, count, classes, threshold, best_label=False):
 
     labels = "best label" if best_label else "all labels"
     name = f"dense detections, {batch} × {count:,} × {classes}, {labels} above {threshold}"
-    return Case(name, make, (Target(10, ("torchvision",)),), STOCK * (count > 1000))
+    return Case(name, make, (Target(10, ("torchvision",)),), COMPOSED * (count > 1000))
 
 
 def torchvision(given):

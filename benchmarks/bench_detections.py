@@ -2,7 +2,7 @@
 
 import numpy as np
 from harness import framework, peers
-from harness.cases import STOCK, Case, Entry, Target, arrays, call, compare, numpy_reference
+from harness.cases import COMPOSED, Case, Entry, Target, arrays, call, compare, numpy_reference
 
 from frcnn.check import workloads as w
 from frcnn.reference.arrays import padded
@@ -36,7 +36,7 @@ def torchvision(given):
 
 
 test_detections = compare(
-    [case(1), case(3), case(80), case(1203, without=STOCK)],
+    [case(1), case(3), case(80), case(1203, without=COMPOSED)],
     {
         "arrays": arrays,
         **framework.composed(framework.stage),

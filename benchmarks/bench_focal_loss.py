@@ -3,9 +3,9 @@
 import mindspore as ms
 import numpy as np
 from harness import framework, peers
-from harness.cases import STOCK, Case, Entry, Target, arrays, call, compare
+from harness.cases import COMPOSED, Case, Entry, Target, call, compare, with_forward
 
-from frcnn import kernels, ops
+from frcnn import ops
 from frcnn.check import workloads as w
 
 
@@ -18,18 +18,7 @@ def case(count, classes, gamma, backward):
         return call("focal_loss", *inputs, gamma=gamma)
 
     name = f"focal loss{' and gradient' * backward}, {count:,} × {classes}, gamma {gamma}"
-    return Case(name, make, (Target(10, ("torchvision",)),), STOCK * (count * classes > 10**6))
-
-
-def own(given):
-    if given.op == "focal_loss":
-        return arrays(given)
-
-    def run():
-        kernels.focal_loss(*given.args[1:], **given.kwargs)
-        return given.on(kernels)
-
-    return Entry(run)
+    return Case(name, make, (Target(10, ("torchvision",)),), COMPOSED * (count * classes > 10**6))
 
 
 def mindspore(given):
@@ -60,5 +49,5 @@ def torchvision(given):
 SIZES = ((100, 20, 2), (25_200, 1, 2), (8400, 80, 1.5), (1917, 81, 2), (67_995, 81, 2))
 test_focal_loss = compare(
     [case(*size, backward) for size in SIZES for backward in (False, True)],
-    {"arrays": own, **framework.composed(mindspore), "torchvision": torchvision},
+    {"arrays": with_forward, **framework.composed(mindspore), "torchvision": torchvision},
 )

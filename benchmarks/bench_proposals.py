@@ -2,7 +2,7 @@
 
 import numpy as np
 from harness import framework, peers
-from harness.cases import STOCK, Case, Entry, Target, arrays, call, compare, numpy_reference
+from harness.cases import COMPOSED, Case, Entry, Target, arrays, call, compare, numpy_reference
 
 from frcnn import ops
 from frcnn.check import workloads as w
@@ -54,8 +54,8 @@ def torchvision(given):
 test_proposals = compare(
     [
         case(2, (256, 320), 500),
-        case(1, w.PICTURE, 2000, Target(30, STOCK), Target(5, ("torchvision",))),
-        case(2, w.PICTURE, 1000, Target(30, STOCK), Target(5, ("torchvision",))),
+        case(1, w.PICTURE, 2000, Target(30, COMPOSED), Target(5, ("torchvision",))),
+        case(2, w.PICTURE, 1000, Target(30, COMPOSED), Target(5, ("torchvision",))),
     ],
     {
         "arrays": arrays,

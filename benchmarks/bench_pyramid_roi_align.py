@@ -1,4 +1,6 @@
-"""ROIAlign over four NCHW levels of 256 channels. The stock form pools each RoI on all of them."""
+"""ROIAlign over four NCHW levels of 256 channels. The composed form pools each RoI on all four."""
+
+from functools import partial
 
 import numpy as np
 from harness import framework, peers
@@ -27,7 +29,7 @@ def case(batch, size, count, *targets, backward=False):
         )
 
     name = f"pyramid ROIAlign{' backward' * backward}, {count:,} on {batch} × {size[0]} × {size[1]}"
-    return Case(name, make, targets, ("stock_pynative",) if count > 1000 else ())
+    return Case(name, make, targets, ("composed_pynative",) if count > 1000 else ())
 
 
 def mindspore(given):
@@ -92,7 +94,9 @@ test_pyramid_roi_align_backward = compare(
     [case(*SMALL, backward=True), case(*LARGE, Target(25, ("torchvision",)), backward=True)],
     {
         "arrays": arrays,
-        **framework.swapped(mindspore_backward),
+        **framework.composed(
+            partial(mindspore_backward, frcnn.ops), partial(mindspore_backward, None)
+        ),
         "reference": numpy_reference,
         "torchvision": torchvision_backward,
     },

@@ -1,9 +1,9 @@
 """RPN targets and RoI sampling. Samples are random, so each is held to the rule instead."""
 
 import numpy as np
-from harness import framework, peers, zoo
-from harness.boxes import exclusive
-from harness.cases import STOCK, Case, Entry, Target, arrays, call, compare, numpy_reference
+from harness import framework, peers
+from harness.boxes import coco_pictures, exclusive
+from harness.cases import Case, Entry, Target, arrays, call, compare, numpy_reference
 
 from frcnn import kernels
 from frcnn.check import workloads as w
@@ -12,21 +12,12 @@ SEED, ROI_STDS = np.int32([7, 1]), (0.1, 0.1, 0.2, 0.2)
 TORCHVISION_RULE = {"min_pos_iou": 0.0, "claim": "best", "allowed_border": np.inf}
 
 
-def truth(rng, batch, count, rows):
-    """Whole numbers, so that every library finds the same ties. Rows past `count` are padding."""
-    boxes, labels = w.ground_truth(rng, batch, rows)
-    labels[:, count:] = 0
-    return boxes.round(), labels
-
-
 def rpn_counts(result, given):
     anchors, gt_boxes, gt_labels, *_ = given.args
-    rule = {"pos_iou": 0.7, "neg_iou": 0.3, "min_pos_iou": 0.3, **given.kwargs}
-    everywhere = rule.pop("allowed_border", 0) == np.inf
-    inside = kernels.check_valid(anchors, [*w.PICTURE, 1]) | everywhere
+    rule = {"pos_iou": 0.7, "neg_iou": 0.3, "min_pos_iou": 0.0, "claim": "best", "offset": 1}
     counts = []
     for rows, labels, deltas, boxes, kinds in zip(*result, gt_boxes, gt_labels):
-        assigned = kernels.assign_boxes(anchors, boxes, gt_labels=kinds, valid=inside, **rule)
+        assigned = kernels.assign_boxes(anchors, boxes, gt_labels=kinds, **rule)
         positives, negatives = rows[labels == 1], rows[labels == 0]
         assert (assigned[positives] >= 0).all() and (assigned[negatives] == -1).all()
         decoded = kernels.decode_boxes(anchors[positives], deltas[labels == 1], offset=1)
@@ -35,12 +26,33 @@ def rpn_counts(result, given):
     return counts
 
 
-def rpn_case(name, batch, count, rows, rule, *targets, without):
+def rpn_case(count):
     def make(rng):
-        inputs = (w.anchors(), *truth(rng, batch, count, rows), w.image_sizes(batch), SEED)
-        return call("rpn_targets", *inputs, offset=1, **rule)
+        objects = coco_pictures(2, count).round(), np.ones((2, count), np.int32)
+        inputs = w.anchors(), *objects, w.image_sizes(2), SEED
+        return call("rpn_targets", *inputs, offset=1, **TORCHVISION_RULE)
 
-    return Case(f"RPN targets, {name}", make, targets, without, rpn_counts)
+    name = f"RPN targets, 2 COCO photos of {count} objects"
+    return Case(name, make, (Target(50, ("torchvision",)),), (), rpn_counts)
+
+
+def loop_rpn(given):
+    """The classic anchor target layer, with its assignment and encoding as compiled loops."""
+    loops, rng = peers.loops(), np.random.default_rng(0)
+    anchors, images = given.args[:2]
+
+    def one(boxes):
+        assigned = loops.assign_boxes(anchors, boxes, 0.7, 0.3, 0, "best", 1)
+        positives = rng.permutation(np.flatnonzero(assigned >= 0))[:128]
+        negatives = rng.choice(np.flatnonzero(assigned == -1), 256 - len(positives), replace=False)
+        rows = np.concatenate([positives, negatives])
+        return (
+            rows,
+            assigned[rows] >= 0,
+            loops.encode_boxes(anchors[rows], boxes[assigned[rows].clip(0)], 1),
+        )
+
+    return Entry(lambda: [*map(one, images)], lambda results: zip(*results))
 
 
 def torchvision_rpn(given):
@@ -79,17 +91,17 @@ def roi_counts(result, given):
     return counts
 
 
-def roi_case(count, rows, *targets):
+def roi_case(count):
     def make(rng):
-        boxes, labels = truth(rng, 2, count, rows)
-        near = np.stack([w.around(rng, own[:count], 500, 0.15) for own in boxes])
+        boxes, labels = w.ground_truth(rng, 2, count)
+        boxes = boxes.round()  # Whole numbers, so that every library finds the same ties.
+        near = np.stack([w.around(rng, own, 500, 0.15) for own in boxes])
         proposals = np.hstack([near, w.ground_truth(rng, 2, 1500)[0]]).round()
         return call(
             "sample_rois", proposals, np.ones((2, 2000), bool), boxes, labels, SEED, offset=1
         )
 
-    padding = f" in {rows} rows" * (rows > count)
-    return Case(f"RoI sampling, 2 × 2,000, {count} boxes{padding}", make, targets, (), roi_counts)
+    return Case(f"RoI sampling, 2 × 2,000, {count} boxes", make, digest=roi_counts)
 
 
 def torchvision_rois(given):
@@ -115,26 +127,9 @@ def torchvision_rois(given):
 
 COMMON = {"arrays": arrays, **framework.composed(framework.stage), "reference": numpy_reference}
 test_rpn_targets = compare(
-    [
-        rpn_case(
-            "10 boxes in 128 rows",
-            1,
-            10,
-            128,
-            {},
-            Target(300, ("zoo",)),
-            Target(300, STOCK),
-            without=("torchvision", "reference"),
-        ),
-        rpn_case("2 × 10 boxes, torchvision's rule", 2, 10, 10, TORCHVISION_RULE, without=("zoo",)),
-    ],
-    {
-        **COMMON,
-        "zoo": lambda given: framework.running(zoo.rpn_targets(given), graph=True),
-        "torchvision": torchvision_rpn,
-    },
+    [rpn_case(7), rpn_case(20)],  # A COCO photo has 7 objects on average.
+    {**COMMON, "scalar": loop_rpn, "torchvision": torchvision_rpn},
 )
 test_sample_rois = compare(
-    [roi_case(10, 128, Target(50, STOCK)), roi_case(10, 10), roi_case(100, 100)],
-    {**COMMON, "torchvision": torchvision_rois},
+    [roi_case(10), roi_case(100)], {**COMMON, "torchvision": torchvision_rois}
 )

@@ -3,7 +3,7 @@
 import numpy as np
 from harness import framework
 from harness.boxes import KINDS
-from harness.cases import STOCK, Case, Target, arrays, call, compare, function, numpy_reference
+from harness.cases import COMPOSED, Case, Target, arrays, call, compare, function, numpy_reference
 
 from frcnn import kernels, ops, reference
 from frcnn.check import workloads as w
@@ -80,7 +80,7 @@ test_ssd_targets = compare(
     [
         case(1, 8, "COCO", 0),
         case(32, 8, "scattered", 20, *TARGETS),
-        case(32, 40, "COCO", 80, *TARGETS, without=STOCK),
+        case(32, 40, "COCO", 80, *TARGETS, without=COMPOSED),
     ],
     {
         "arrays": arrays,

@@ -1,7 +1,7 @@
 """YOLOv8's and YOLOX's assignment, beside the same rules on whole matrices."""
 
 from harness import framework
-from harness.cases import STOCK, Case, arrays, call, compare, numpy_reference
+from harness.cases import COMPOSED, Case, arrays, call, compare, numpy_reference
 
 from frcnn.check import workloads as w
 
@@ -18,7 +18,7 @@ test_yolo = compare(
     [
         case(op, *size)
         for op in ("task_aligned_assign", "simota_assign")
-        for size in ((1, 64, 2), (1, 640, 20), (16, 640, 50, STOCK), (1, 1280, 500, STOCK))
+        for size in ((1, 64, 2), (1, 640, 20), (16, 640, 50, COMPOSED), (1, 1280, 500, COMPOSED))
     ],
     {"arrays": arrays, **framework.composed(framework.stage), "reference": numpy_reference},
 )

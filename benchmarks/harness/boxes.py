@@ -3,6 +3,7 @@
 import json
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
@@ -19,11 +20,16 @@ FILES = (
 
 
 @cache
-def _annotated() -> Array:
+def _documents() -> list[Any]:
     if not all((DATA / name).is_file() for name in FILES):
         pytest.skip("the COCO annotations are not in ../shared")
-    documents = [json.loads((DATA / name).read_bytes()) for name in FILES]
-    near, sides = np.hsplit(np.float32([a["bbox"] for d in documents for a in d["annotations"]]), 2)
+    return [json.loads((DATA / name).read_bytes()) for name in FILES]
+
+
+@cache
+def _annotated() -> Array:
+    rows = [a["bbox"] for document in _documents() for a in document["annotations"]]
+    near, sides = np.hsplit(np.float32(rows), 2)
     return np.unique(np.hstack([near, near + sides])[sides.min(axis=1) >= 1], axis=0)
 
 
@@ -31,6 +37,19 @@ def coco(rng: np.random.Generator, count: int) -> Array:
     """COCO's annotated boxes, laid over one another. Past their number, near misses of them."""
     real = rng.permutation(_annotated())[:count]
     return np.vstack([real, workloads.around(rng, real, count - len(real))])
+
+
+def coco_pictures(batch: int, count: int) -> Array:
+    """The objects (batch, count, 4) of COCO photos with just so many, stretched to 768×1280."""
+    pictures = []
+    for document in _documents():
+        for image in document["images"]:
+            rows = [a["bbox"] for a in document["annotations"] if a["image_id"] == image["id"]]
+            if len(rows) == count:
+                scale = np.divide(workloads.PICTURE[::-1], (image["width"], image["height"]))
+                near, sides = np.hsplit(np.array(rows), 2)
+                pictures.append(np.hstack([near * scale, (near + sides) * scale - 1]))
+    return np.float32(pictures[:batch]).reshape(batch, count, 4)
 
 
 def spread(rng: np.random.Generator, count: int) -> Array:

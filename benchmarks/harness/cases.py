@@ -21,9 +21,10 @@ OWN = {"arrays": "arrays", "pynative": "PyNative", "graph": "graph", "akg": "AKG
 PEERS = {
     "numpy": "NumPy",
     "reference": "NumPy reference",
-    "stock_pynative": "stock PyNative",
-    "stock_graph": "stock graph",
-    "zoo": "model zoo",
+    "stock_pynative": "MindSpore's op, PyNative",
+    "stock_graph": "MindSpore's op, graph",
+    "composed_pynative": "our composed form, PyNative",
+    "composed_graph": "our composed form, graph",
     "scalar": "Cython loop",
     "torchvision": "torchvision",
     "openvino": "OpenVINO",
@@ -32,19 +33,22 @@ PEERS = {
     "shapely": "Shapely",
     "opencv": "OpenCV",
 }
+# Not a peer, but a floor: a plain copy of as many bytes as the op must move.
+COPY = {"copy": "a copy of the bytes"}
 STOCK = ("stock_pynative", "stock_graph")
+COMPOSED = ("composed_pynative", "composed_graph")
 MINDSPORE = ("pynative", "graph", *STOCK)
 
 
 class Target(NamedTuple):
-    """`face` should be `ratio` times as fast as the fastest of the contenders `over`."""
+    """`own` should be `ratio` times as fast as the fastest of the contenders `over`."""
 
     ratio: float
     over: tuple[str, ...] = tuple(PEERS)
-    face: str = "arrays"
+    own: str = "arrays"
 
 
-# On tiny inputs: a tenth of stock's time through arrays, and level with it through MindSpore.
+# On tiny inputs: a tenth of the time of MindSpore's op through arrays, and level in either mode.
 OVERHEAD = (
     Target(10, STOCK),
     Target(1, ("stock_pynative",), "pynative"),
@@ -74,6 +78,8 @@ class Entry(NamedTuple):
 
     run: Callable[[], Any]
     read: Callable[[Any], Any] = _itself
+    # What `run` asks of frcnn.kernels, if a new process should time that too.
+    calls: tuple[Call, ...] = ()
 
 
 # A contender that needs a setting while it runs gives a context manager.
@@ -90,7 +96,20 @@ def function(run: Callable[..., Any]) -> Contender:
 
 
 def arrays(given: Call) -> Entry:
-    return function(getattr(kernels, given.op))(given)
+    return function(getattr(kernels, given.op))(given)._replace(calls=(given,))
+
+
+def with_forward(given: Call) -> Entry:
+    """`arrays`, but a loss's backward comes after its forward, as it does for the peers."""
+    if not given.op.endswith("_backward"):
+        return arrays(given)
+    forward = Call(given.op.removesuffix("_backward"), given.args[1:], given.kwargs)
+
+    def run() -> Any:
+        forward.on(kernels)
+        return given.on(kernels)
+
+    return Entry(run, calls=(forward, given))
 
 
 def numpy_reference(given: Call) -> Entry:
@@ -158,9 +177,11 @@ def compare(cases: Iterable[Case], contenders: Mapping[str, Contender]) -> Calla
         with nullcontext(made) if isinstance(made, Entry) else made as entry:
 
             def check(result: Any) -> None:
-                assert_same(case.digest(entry.read(result), given), expected)
+                if name not in COPY:
+                    assert_same(case.digest(entry.read(result), given), expected)
 
             run = _in_turn(entry.run, given, calls) if case.turns > 1 else entry.run
-            measure(case, name, run, check)
+            turns = [contenders[name](each).calls for each in calls] if entry.calls else []
+            measure(case, name, run, check, turns)
 
     return test

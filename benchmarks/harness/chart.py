@@ -18,9 +18,9 @@ def draw(results: Results, path: Path) -> None:
     ]
     if not rows:
         return
-    chart = Figure((12, 1.8 + 0.2 * len(rows)), layout="constrained")
+    chart = Figure((11, 1.6 + 0.2 * len(rows)), layout="constrained")
     left, right = chart.subplots(1, 2, sharey=True, width_ratios=(5, 2))
-    for y, (case, times) in enumerate(rows):
+    for y, (_, times) in enumerate(rows):
         ratios = {peer: times[peer] / times["arrays"] for peer in PEERS if peer in times}
         peer = min(ratios, key=ratios.__getitem__)
         lead = ratios.pop(peer)
@@ -28,16 +28,16 @@ def draw(results: Results, path: Path) -> None:
         left.plot(ratios.values(), [y] * len(ratios), ".", color=OTHER, label="other peers")
         note = f"{figure(lead)}× {PEERS[peer]}"
         left.text(1.01, y, note, transform=left.get_yaxis_transform(), va="center", size=8)
-        for target in case.targets:
-            if target.face == "arrays" and peer in target.over:
-                left.plot(target.ratio, y, "k|", markersize=11, mew=2, label="target")
-        for face, label, marker, colour in MODES:
-            if face in times and f"stock_{face}" in times:
-                gain = times[f"stock_{face}"] / times[face]
+        for mode, label, marker, colour in MODES:
+            if mode in times and f"stock_{mode}" in times:
+                gain = times[f"stock_{mode}"] / times[mode]
                 right.plot(gain, y, marker, color=colour, markersize=4, label=label)
     left.set_yticks(range(len(rows)), [case.name for case, _ in rows], size=8)
     left.set_ylim(len(rows) - 0.4, -0.6)
-    for axes, title in ((left, "frcnn.kernels over each peer"), (right, "frcnn.ops over stock")):
+    for axes, title in (
+        (left, "frcnn.kernels over each peer"),
+        (right, "frcnn.ops over MindSpore's own op"),
+    ):
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
@@ -57,4 +57,4 @@ def draw(results: Results, path: Path) -> None:
                 frameon=False,
                 fontsize=8,
             )
-    chart.savefig(path, dpi=110)
+    chart.savefig(path, dpi=100)

@@ -1,4 +1,4 @@
-"""Contenders that run in MindSpore: frcnn's ops and the stock ones, in both modes."""
+"""Contenders that run in MindSpore: frcnn's ops and MindSpore's own, in both modes."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,24 +57,26 @@ def running(program: Program, graph: bool, backend: str = "auto") -> Iterator[En
 
 
 def _both_modes(
-    own: Callable[[Call], Program], stock: Callable[[Call], Program]
+    own: Callable[[Call], Program], other: Callable[[Call], Program], name: str
 ) -> dict[str, Contender]:
     return {
         "pynative": lambda given: running(own(given), False),
         "graph": lambda given: running(own(given), True),
-        "stock_pynative": lambda given: running(stock(given), False, "stock"),
-        "stock_graph": lambda given: running(stock(given), True, "stock"),
+        f"{name}_pynative": lambda given: running(other(given), False, "stock"),
+        f"{name}_graph": lambda given: running(other(given), True, "stock"),
     }
 
 
 def swapped(build: Callable[[Any, Call], Program]) -> dict[str, Contender]:
     """The same program with `frcnn.ops` and with `mindspore.ops` as its first argument."""
-    return _both_modes(partial(build, frcnn.ops), partial(build, ms.ops))
+    return _both_modes(partial(build, frcnn.ops), partial(build, ms.ops), "stock")
 
 
-def composed(build: Callable[[Call], Program]) -> dict[str, Contender]:
-    """A program of `frcnn.ops`, fused, and composed from stock primitives."""
-    return _both_modes(build, build)
+def composed(
+    build: Callable[[Call], Program], other: Callable[[Call], Program] | None = None
+) -> dict[str, Contender]:
+    """A program of `frcnn.ops`, fused, and as frcnn composes it of MindSpore's operators."""
+    return _both_modes(build, other or build, "composed")
 
 
 def stage(given: Call) -> Program:

@@ -8,9 +8,9 @@ from importlib import metadata
 from pathlib import Path
 
 from frcnn import kernels
-from harness.cases import OWN, PEERS, Case
+from harness.cases import COPY, OWN, PEERS, Case
 
-Times = dict[str, float]  # Seconds a call, by contender.
+Times = dict[str, float]  # Seconds a call, by contender, and frcnn's "first" and "kept".
 Results = dict[str, tuple[Case, Times]]  # By the name of the case.
 LIBRARIES = (
     "mindspore",
@@ -36,10 +36,10 @@ def figure(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
-def ratio(times: Times, peer: str | None, face: str = "arrays") -> str:
-    if peer not in times or face not in times:
+def ratio(times: Times, peer: str | None, own: str = "arrays") -> str:
+    if peer not in times or own not in times:
         return ""
-    value = times[peer] / times[face]
+    value = times[peer] / times[own]
     return f"{figure(value)}×" if round(value, 2) >= 1 else f"**{figure(value)}×**"
 
 
@@ -47,41 +47,43 @@ def fastest(times: Times, among: Iterable[str] = PEERS) -> str | None:
     return min((name for name in among if name in times), key=times.__getitem__, default=None)
 
 
-def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Columns without a value are left out, and so is a table without a row."""
     columns = [column for column in zip(header, *rows) if any(column[1:])]
     if not columns:
         return ""
-    cells = [[cell.ljust(max(3, *map(len, column))) for cell in column] for column in columns]
-    head, *body = zip(*cells)
-    lines = [head, ["-" * len(cell) for cell in head], *body]
-    return f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    head, *body = zip(*columns)
+    return "".join(f"| {' | '.join(line)} |\n" for line in (head, ["---"] * len(head), *body))
 
 
 def _targets(results: Results) -> Iterator[list[str]]:
     for case, times in results.values():
-        for target, over, face in case.targets:
-            if (peer := fastest(times, over)) and face in times:
-                met = "met" if round(times[peer] / times[face], 2) >= target else "**missed**"
-                own = [
-                    f"{OWN[face]} {duration(times[face])}",
-                    f"{PEERS[peer]} {duration(times[peer])}",
+        for target, over, own in case.targets:
+            if (peer := fastest(times, over)) and own in times:
+                met = "met" if round(times[peer] / times[own], 2) >= target else "**missed**"
+                sides = [
+                    f"{OWN[own]} {duration(times[own])}",
+                    f"{(PEERS | COPY)[peer]} {duration(times[peer])}",
                 ]
-                yield [case.name, *own, ratio(times, peer, face), f"{target:g}×", met]
+                yield [case.name, *sides, ratio(times, peer, own), f"{target:g}×", met]
 
 
 def _peers(results: Results) -> Iterator[list[str]]:
     for case, times in results.values():
         if "arrays" in times:
-            yield [case.name, duration(times["arrays"]), *(ratio(times, peer) for peer in PEERS)]
+            others = sorted(times.keys() & (PEERS | COPY), key=times.__getitem__)
+            ratios = "; ".join(f"{ratio(times, name)} {(PEERS | COPY)[name]}" for name in others)
+            own = (duration(times.get(name)) for name in ("arrays", "first", "kept"))
+            yield [case.name, *own, ratios]
 
 
 def _mindspore(results: Results) -> Iterator[list[str]]:
     for case, times in results.values():
         row = []
-        for face, peer in (("pynative", "stock_pynative"), ("graph", "stock_graph")):
-            row += [duration(times.get(face)), duration(times.get(peer)), ratio(times, peer, face)]
-        row += [duration(times.get("akg")), ratio(times, "stock_graph", "akg")]
+        for mode in ("pynative", "graph"):
+            gains = (ratio(times, f"{other}_{mode}", mode) for other in ("stock", "composed"))
+            row += [duration(times.get(mode)), *gains]
+        row.append(duration(times.get("akg")))
         if any(row):
             yield [case.name, *row]
 
@@ -99,17 +101,20 @@ def machine(blocking: bool) -> str:
     )
 
 
-def markdown(results: Results, blocking: bool) -> str:
-    modes = ["PyNative", "stock", "Ratio", "Graph", "stock", "Ratio", "AKG", "Ratio"]
-    parts = [
-        f"{machine(blocking)}\nTimes are medians. A ratio is the peer's time over frcnn's, and a "
-        "loss is in bold.\n",
-        _table(
-            "Targets",
+def markdown(results: Results, machine: str) -> str:
+    others = ["Over MindSpore's op", "Over our composed form"]
+    tables = {
+        "Targets": table(
             ["Case", "frcnn", "Peer", "Ratio", "Target", ""],
             dict.fromkeys(map(tuple, _targets(results))),
         ),
-        _table("Through arrays", ["Case", "frcnn", *PEERS.values()], _peers(results)),
-        _table("Through MindSpore", ["Case", *modes], _mindspore(results)),
-    ]
-    return "\n".join(filter(None, parts))
+        "Through arrays": table(
+            ["Case", "frcnn", "First call", "Results kept", "Peers, fastest first"], _peers(results)
+        ),
+        "Through MindSpore": table(
+            ["Case", "PyNative", *others, "Graph", *others, "AKG"], _mindspore(results)
+        ),
+    }
+    legend = "Times are medians. A ratio is the peer's time over frcnn's, and a loss is in bold."
+    parts = (f"### {title}\n\n{text}" for title, text in tables.items() if text)
+    return "\n".join([f"{machine}\n{legend}\n", *parts])

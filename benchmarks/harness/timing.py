@@ -56,7 +56,7 @@ def time_calls(benchmark: Any, run: Callable[[], Any], check: Callable[[Any], No
         benchmark(lambda: None)
         return
     settle()
-    if seconds < 2 * BUDGET:
+    if seconds < 2:  # The first calls also grow the heap.
         seconds = warm_up(run)
     iterations = 1 + int(SHORTEST_ROUND / seconds)
     fewest = 5 if seconds < 0.1 else 3 if seconds < 0.5 else 2 if seconds < 2 else 1
