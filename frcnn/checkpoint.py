@@ -30,8 +30,8 @@ class Checkpoint:
     """A detector. `classes[k - 1]` names label k; the background has no name.
 
     `momentum` and `progress` (plain JSON values) are what training needs to go on.
-    `threshold` is the score from which detections had their best F1 on the validation pictures,
-    or None if these weights were never scored.
+    `threshold` is the score from which detections had their best F1 on the validation pictures
+    when the run was last scored, or None.
     """
 
     config: Config
@@ -79,8 +79,9 @@ class Checkpoint:
             if damage := _damage(header, groups):
                 raise DamagedError(f"{path} is damaged: {damage}")
             config = Config().updated(header["config"])
-            extras = {"progress": header["progress"], "threshold": header.get("threshold")}
-            return cls(config, tuple(header["classes"]), **groups, **extras)
+            arrays = groups["weights"], groups.get("momentum", {})
+            classes, threshold = tuple(header["classes"]), header.get("threshold")
+            return cls(config, classes, *arrays, header["progress"], threshold)
         except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
             raise DamagedError(
                 f"{path} is damaged or is not an frcnn checkpoint ({error}); "

@@ -25,7 +25,7 @@ MAX_SIDE = 16384
 BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "model": {},
     "data": {"adapt_pixels": False, "pixel_range": ()},
-    "train": {},
+    "train": {"validate_steps": 0, "patience": 0},
 }
 
 
@@ -93,9 +93,11 @@ class TrainConfig:
     checkpoint_steps: int = 1000
     checkpoint_minutes: float = 10.0
     keep_checkpoints: int = 3
+    validate_steps: int = 0
+    patience: int = 0
 
     def __post_init__(self) -> None:
-        _require(self, 0, 2**31 - 1, "seed", "steps", "warmup_steps")
+        _require(self, 0, 2**31 - 1, "seed", "steps", "warmup_steps", "validate_steps", "patience")
         _require(self, 1, math.inf, "epochs", "batch_size", "checkpoint_steps", "keep_checkpoints")
         _require(self, 0, math.inf, "learning_rate", "weight_decay", "clip_norm", "loss_scale")
         _require(self, 0, math.inf, "backbone_rate", "loss_weights", "checkpoint_minutes")
@@ -118,12 +120,7 @@ class Config:
         """
         if any("version" in layer for layer in layers):
             layers = (BEFORE_THEY_EXISTED, *layers)
-        # Merged first, as some values are only valid together.
-        values: dict[str, Any] = {}
-        for layer in layers:
-            for key, value in layer.items():
-                both_sections = isinstance(value, dict) and isinstance(values.get(key), dict)
-                values[key] = values[key] | value if both_sections else value
+        values = merged(*layers)  # first, as some values are only valid together
         version = values.pop("version", CONFIG_VERSION)
         if version != CONFIG_VERSION:
             raise ValueError(
@@ -180,6 +177,16 @@ def preset(name: str) -> Config:
     if not isinstance(name, str) or name not in PRESETS:
         raise ValueError(f"unknown preset {name!r}; choose from {', '.join(PRESETS)}")
     return PRESETS[name]
+
+
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested values as one layer, in which later ones win."""
+    values: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both_sections = isinstance(value, dict) and isinstance(values.get(key), dict)
+            values[key] = values[key] | value if both_sections else value
+    return values
 
 
 def read_settings(path: Path) -> dict[str, Any]:

@@ -51,7 +51,6 @@ def run(args: argparse.Namespace) -> int:
     from frcnn.files import require_unused
     from frcnn.inference.files import plan_outputs, predict_files
     from frcnn.training.loop import train
-    from frcnn.training.report import report
 
     options.use_device(args)
     config = CONFIG.updated({"train": {"steps": args.steps, "seed": args.seed}})
@@ -61,8 +60,7 @@ def run(args: argparse.Namespace) -> int:
     print(f"generating pictures of shapes in {data}")
     write_shapes(data, "train", _TRAIN_PICTURES, _SIZE, 2 * args.seed)
     write_shapes(data, "val", _VAL_PICTURES, _SIZE, 2 * args.seed + 1)
-    detector = train(open_dataset(data, "train"), config, out)
-    report(detector, open_dataset(data, "val"), out)
+    detector = train(open_dataset(data, "train"), config, out, validation=open_dataset(data, "val"))
     held_out = sorted((data / "val").iterdir())[:_DRAWN]
     predict_files(detector, plan_outputs(held_out, drawn))
     return 0

@@ -2,28 +2,38 @@
 
 import argparse
 import logging
+import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from frcnn.cli import options
-from frcnn.config import PRESETS, Config, parse_setting, preset, read_settings
+from frcnn.config import PRESETS, Config, merged, parse_setting, read_settings
 
 if TYPE_CHECKING:
-    from frcnn.checkpoint import Checkpoint
     from frcnn.data import Dataset
 
 log = logging.getLogger(__name__)
+
+_TRAIN_OPTIONS = ("epochs", "steps", "batch_size", "patience", "seed", "backbone")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, path = parser.add_argument, options.path
     options.add_data(parser)
     add("--out", type=path, required=True, metavar="DIR", help="the run's folder")
-    add("--preset", choices=PRESETS, help="default: r50-fpn")
+    add("--preset", choices=PRESETS, help="default: one that suits the device")
     add("--config", type=path, metavar="FILE", help="a TOML file laid over the preset")
     options.add_settings(parser)
-    add("--steps", type=int, metavar="N", help="the run's length (default: 12 epochs)")
+    length = parser.add_mutually_exclusive_group().add_argument
+    length("--epochs", type=int, metavar="N", help="the run's length (default: to suit the data)")
+    length("--steps", type=int, metavar="N", help="the same in steps")
+    add("--batch", type=int, metavar="N", dest="batch_size", help="pictures a step, on each rank")
+    add(
+        "--size",
+        nargs="+",
+        help="the pictures' longer side, or HEIGHTxWIDTH (default: to suit the data)",
+    )
+    add("--patience", type=int, metavar="N", help="stop after N validations without a better AP")
     add("--seed", type=int, metavar="N", help="of weights, data order and sampling (default: 0)")
     add("--backbone", metavar="SOURCE", help="imagenet (the default), random, or a weights file")
     add("--init", type=path, metavar="FILE", help="fine-tune this checkpoint; classes may differ")
@@ -37,27 +47,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FRACTION",
         help="of the pictures, to score on if there is no val split (default: 0.2)",
     )
-    add("--no-eval", action="store_true", help="do not score the detector at the end")
+    add("--no-eval", action="store_true", help="do not score the detector")
     options.add_device(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from frcnn.checkpoint import Checkpoint
-    from frcnn.data.sizing import sized_for
+    from frcnn.training.choosing import starting_config
     from frcnn.training.folder import RunFolder
     from frcnn.training.loop import train
-    from frcnn.training.report import report
 
+    settings = _settings(args)
     group, folder = options.join_group(args), RunFolder(args.out)
     if group.leads and not args.resume:
         folder.require_free()
     newest = folder.newest_checkpoint() if args.resume else None
     start = Checkpoint.load(newest or args.init) if newest or args.init else None
-    stored = start.config if start and newest else None
-    if stored and folder.config.exists():
-        stored = stored.updated(read_settings(folder.config))
-    config, chosen = _config(args, stored, start)
-    keep = chosen["model"] | set(start.progress.get("kept", ()) if start and newest else ())
+    # A wrong setting shows here, before the data is read.
+    config = (
+        start.config.updated(settings) if start and newest else starting_config(settings, start)
+    )
 
     dataset = options.open_data(args, "train")
     # Label numbers must stay as the weights know them. A resumed run also keeps its choice.
@@ -72,51 +81,40 @@ def run(args: argparse.Namespace) -> int:
     dataset, validation = _parts(args, dataset, config, marks, resumed=bool(newest))
     if seen_whole and dataset.held_out:
         log.warning("%s was trained on those too, so their scores will be too high", args.init)
-    config = sized_for(dataset, config, forced=bool(newest or {"size", "resize"} & chosen["data"]))
 
     init, start = None if newest else start, None
     if args.resume and not newest and group.leads:
         print(f"{args.out} holds no checkpoint, so training starts from the first step")
-    detector = train(
-        dataset, config, args.out, resume=args.resume, init=init, group=group, keep=keep
+    train(
+        dataset,
+        settings,
+        args.out,
+        validation=validation,
+        resume=args.resume,
+        init=init,
+        group=group,
     )
-    if validation:
-        report(detector, validation, args.out, group, keep=keep)
     return 0
 
 
-def _config(
-    args: argparse.Namespace, stored: Config | None, init: "Checkpoint | None"
-) -> tuple[Config, dict[str, set[str]]]:
-    """The run's stored config or a preset, under the file's settings, under the options.
-
-    Also the keys of [model] and [data] that those two set, which the data must not overrule.
-    """
-    settings = read_settings(args.config) if args.config else {}
-    file_preset = settings.pop("preset", None)
-    name = args.preset or file_preset
-    if stored:
-        if name not in (None, stored.preset):
-            raise ValueError(f"the run in {args.out} has the preset {stored.preset}, not {name}")
-        config = stored
-    elif init:
-        # The weights fix the model. The earlier run's length and schedule are its own affair.
-        base = preset(name or (init.config.preset if init.config.preset in PRESETS else "r50-fpn"))
-        data = base.data if name else replace(init.config.data, adapt_pixels=True, pixel_range=())
-        config = replace(base, model=init.config.model, data=data)
-    else:
-        config = preset(name or "r50-fpn")
-
-    if args.steps is not None and args.steps < 1:
+def _settings(args: argparse.Namespace) -> dict[str, Any]:
+    """All that the user has set: the file's settings, under --set, under the other options."""
+    train = {key: getattr(args, key) for key in _TRAIN_OPTIONS if getattr(args, key) is not None}
+    if train.get("steps", 1) < 1:
         raise ValueError(f"--steps must be at least 1, not {args.steps}")
-    named = {key: getattr(args, key) for key in ("steps", "seed", "backbone")}
-    layers: list[dict[str, Any]] = [settings, *map(parse_setting, args.set)]
-    layers.append({"train": {key: value for key, value in named.items() if value is not None}})
-    config = config.updated(*layers)
-    return config, {
-        section: {key for layer in layers for key in layer.get(section, ())}
-        for section in ("model", "data")
-    }
+    layers = [read_settings(args.config) if args.config else {}, *map(parse_setting, args.set)]
+    layers.append({"train": train | ({"steps": 0} if "epochs" in train else {})})
+    if args.size:
+        layers.append({"data": _size(" ".join(args.size))})
+    return merged(*layers, {"preset": args.preset} if args.preset else {})
+
+
+def _size(text: str) -> dict[str, Any]:
+    if not (match := re.fullmatch(r"(\d+)(?:[ xX,\u00d7]+(\d+))?", text.strip())):
+        raise ValueError(f"--size must be such as 640, or 480x640 for height and width, not {text}")
+    if match[2]:
+        return {"size": (int(match[1]), int(match[2]))}
+    return {"size": (int(match[1]),) * 2, "resize": "fit"}
 
 
 def _parts(

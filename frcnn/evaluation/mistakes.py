@@ -22,6 +22,7 @@ class Curves:
     recall: list[float | None]
     f1: list[float | None]
     precision_by_recall: list[float]  # the best at each of RECALLS or beyond
+    objects: int
 
     @classmethod
     def of(cls, scores: np.ndarray, hits: np.ndarray, objects: int) -> "Curves":
@@ -35,13 +36,19 @@ class Curves:
             _ratios(found[kept], np.full_like(kept, objects)),
             _ratios(2 * found[kept], kept + objects),
             best_from_here[np.searchsorted(found[1:] / max(objects, 1), RECALLS)].tolist(),
+            int(objects),
         )
 
     @property
     def best(self) -> int:
-        """The place of the best F1 in THRESHOLDS; among equals, the middle one."""
+        """The middle one of the places in THRESHOLDS whose F1 is as good as the best.
+
+        That is within half a standard error, as with few objects the very peak is mere chance.
+        """
         f1 = np.array([value or 0 for value in self.f1])
-        places = np.flatnonzero(f1 == f1.max())
+        peak = f1.max()
+        error = np.sqrt(peak * (1 - peak) / max(self.objects, 1))
+        places = np.flatnonzero(f1 >= peak - min(error, peak) / 2)
         return int(places[len(places) // 2])
 
 

@@ -4,15 +4,16 @@ import fcntl
 import logging
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from frcnn.checkpoint import Checkpoint, DamagedError
-from frcnn.config import Config
+from frcnn.config import Config, read_settings
 from frcnn.evaluation import results, scoring
 from frcnn.evaluation.report import report_files
-from frcnn.files import PARTIAL_SUFFIX, replacing, require_replaceable, set_aside
+from frcnn.files import PARTIAL_SUFFIX, has_signature, replacing, require_replaceable, set_aside
+from frcnn.training.validation import Record
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +22,10 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.last = path / "last.ckpt"
+        self.best = path / "best.ckpt"
         self.config = path / "run.toml"
         self.metrics = path / "metrics.csv"
+        self.validations = path / "validation.csv"
         self.curves = path / "curves.png"
         self.results = path / "results.json"
         self.scores = path / "scores.json"
@@ -58,6 +61,12 @@ class RunFolder:
             raise DamagedError("\n  ".join([f"{self.path} has no sound checkpoint:", *faults]))
         return None
 
+    def stored(self, newest: Path) -> tuple[Config, Collection[str]]:
+        """The run's config, with any edit to run.toml, and the limits that its user set."""
+        checkpoint = Checkpoint.load(newest)
+        edits = [read_settings(self.config)] if self.config.exists() else []
+        return checkpoint.config.updated(*edits), checkpoint.progress.get("kept", ())
+
     def fall_back_to(self, sound: Path) -> None:
         """Makes `newest_checkpoint()` last.ckpt again, and sets the damaged newer ones aside."""
         checkpoints = self._checkpoints()
@@ -76,7 +85,8 @@ class RunFolder:
                 f"{self.path} already holds a run; "
                 "pass --resume to go on with it, or choose another --out"
             )
-        for path in (self.config, self.metrics, self.curves, *self._score_files()):
+        own = (self.best, self.config, self.metrics, self.validations, self.curves)
+        for path in (*own, *self._score_files()):
             if path.exists():
                 raise ValueError(f"a new run would replace {path}; choose another --out")
 
@@ -99,6 +109,17 @@ class RunFolder:
             leftover.unlink()
         with replacing(self.config) as partial:
             partial.write_text(config.to_toml(), encoding="utf-8")
+
+    def write_validations(self, records: Sequence[Record]) -> None:
+        """The checkpoints hold these, so the file is never read."""
+        header = ",".join(Record._fields) + "\n"
+        if self.validations.exists() and not has_signature(
+            self.validations, rb"\A" + header.encode()
+        ):
+            set_aside(self.validations, "changed")
+        rows = (",".join([str(step), *(f"{x:.4f}" for x in aps)]) + "\n" for step, *aps in records)
+        with replacing(self.validations) as partial:
+            partial.write_text(header + "".join(rows), encoding="utf-8")
 
     def save(self, checkpoint: Checkpoint, step: int, keep: int) -> None:
         """Writes last.ckpt and a numbered copy, and only then removes the oldest copies."""

@@ -1,60 +1,76 @@
-"""A training run from start to finish, with checkpoints that it can go on from."""
+"""A training run from start to finish."""
 
-import hashlib
 import logging
 import signal
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from frcnn import models
 from frcnn.checkpoint import Checkpoint
-from frcnn.config import PRESETS, Config
+from frcnn.config import Config
 from frcnn.data.dataset import Dataset
 from frcnn.data.loader import Batch, prefetched, training_batch
-from frcnn.data.ranging import ranged_for
 from frcnn.distributed import Group
-from frcnn.evaluation.limits import DETECTOR_LIMITS, cap_for, most_objects, room_for
+from frcnn.evaluation.scoring import Scores
 from frcnn.files import PathLike
 from frcnn.inference.detector import Detector
-from frcnn.progress import progress_bar
-from frcnn.training.curves import plot_curves
+from frcnn.training.choosing import Settings, config_for_run
+from frcnn.training.display import Display
 from frcnn.training.folder import RunFolder
-from frcnn.training.metrics import Metrics
-from frcnn.training.schedule import learning_rate, total_steps
-from frcnn.training.step import LOSS_NAMES, Trainer
-from frcnn.training.tuning import start_from
+from frcnn.training.obstacles import obstacles
+from frcnn.training.run import Run
+from frcnn.training.schedule import learning_rate
+from frcnn.training.scorer import Scorer
+from frcnn.training.step import LOSS_NAMES
 
 log = logging.getLogger(__name__)
 
-_BAR = "{desc} {n_fmt}/{total_fmt} |{bar}| {remaining} left{postfix}"
+_SCORING_COST = 1 / 3  # of a picture, beside training on it
 
 
-class DivergedError(ValueError):
-    """The loss or its gradient is no longer a usable number."""
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is told after each step. `scores` is None unless the step was validated."""
+
+    step: int
+    steps: int
+    losses: dict[str, float]
+    learning_rate: float
+    scores: Scores | None = None
+
+
+Callback = Callable[[Progress], object]
 
 
 def train(
     dataset: Dataset,
-    config: Config,
+    config: Config | Settings,
     out: PathLike,
     *,
+    validation: Dataset | None = None,
+    callback: Callback | None = None,
     resume: bool = False,
     init: Checkpoint | None = None,
     group: Group | None = None,
-    keep: Collection[str] = (),
 ) -> Detector:
-    """Trains on `dataset`, and leaves `out`/last.ckpt.
+    """Trains on `dataset`, leaves `out`/last.ckpt, and returns that detector.
 
-    `resume` goes on from the newest sound checkpoint in `out`, if there is one. Otherwise the
-    weights start from `init`, whose classes may differ, or else from `config.train.backbone`.
-    On crowded data the preset's limits on detections rise, but for those that `keep` names.
     SIGINT and SIGTERM write a checkpoint and raise KeyboardInterrupt.
+
+    Args:
+        config: a whole config, or settings such as {"train": {"epochs": 24}}, around which the rest
+            is chosen to suit the data and the device, or taken from the run that is resumed.
+        validation: is scored along the way and at the end, for best.ckpt, the threshold and
+            `train.patience`.
+        callback: is called on the leading rank after each step. Returning True ends the run.
+        resume: goes on from the newest sound checkpoint in `out`, if there is one.
+        init: the weights to start from, whose classes may differ, in place of `train.backbone`.
     """
     dataset.require_objects()
     group, folder = group or Group(), RunFolder(Path(out))
@@ -64,187 +80,122 @@ def train(
             folder.require_own_scores()
         elif group.leads:
             folder.require_free()
-        config = ranged_for(dataset, _with_room(config, dataset, keep))
-        run = _Run(dataset, config, folder, group)
-        if kept := sorted(DETECTOR_LIMITS.keys() & keep):
-            run.identity["kept"] = kept
+        stored = folder.stored(newest) if newest else None
+        config, kept = config_for_run(dataset, config, stored, init, group.size)
+        if config.train.patience and not validation and not newest:
+            raise ValueError("train.patience needs pictures to score on, and this run has none")
+        run = Run(dataset, config, folder, group, kept)
+        for obstacle in obstacles(dataset, config, run.model) if group.leads else ():
+            log.warning("%s", obstacle)
         if newest:
             run.restore(newest)
         else:
             run.initialise(init)
-        if not group.agree(_digest(repr((run.step, run.steps, run.identity, config)).encode())):
-            raise ValueError(
-                "the ranks differ in their data, their config or the step to resume at"
-            )
+        scorer = Scorer(run, validation) if validation else None
+        run.require_agreement()
         if newest and group.leads:
             folder.fall_back_to(newest)
-        run.finish()
+        if scorer or run.step < run.steps:
+            _Loop(run, scorer, callback if group.leads else None).finish()
     log.info("the detector is in %s, and its curves in %s", folder.last, folder.curves)
-    return Detector(run.model, config, dataset.classes)
+    return run.detector()
 
 
-def _with_room(config: Config, dataset: Dataset, keep: Collection[str]) -> Config:
-    """Raises those limits on detections that are still the preset's, if the data needs more."""
-    most, usual = most_objects(dataset), PRESETS.get(config.preset, Config()).model
-    raised = {
-        name: value
-        for name, value in room_for(cap_for(most), config).items()
-        if name not in keep and getattr(config.model, name) == getattr(usual, name)
-    }
-    if raised:
-        settings = ", ".join(f"model.{name} is {value}" for name, value in raised.items())
-        log.info("a picture has up to %d objects, so %s", most, settings)
-    return config.updated({"model": raised})
-
-
-class _Run:
-    def __init__(self, dataset: Dataset, config: Config, folder: RunFolder, group: Group) -> None:
-        self.dataset, self.config, self.folder, self.group = dataset, config, folder, group
-        self.model = models.FasterRCNN(config.model, len(dataset.classes), seed=config.train.seed)
-        self.trainer = Trainer(self.model, config, group)
-        self.metrics = Metrics(folder.metrics)
-        self.step, self.saved_step = 0, -1
-        self.steps = total_steps(config.train, len(dataset.samples), group.size)
-        self.identity = {"data": dataset.fingerprint(), "ranks": group.size}
-        if dataset.held_out:
-            self.identity["held_out"] = list(dataset.held_out)
-
-    def initialise(self, init: Checkpoint | None) -> None:
-        if init:
-            start_from(init, self.model, self.dataset.classes)
-        elif self.config.train.backbone != "random":
-            models.load_backbone(self.model, self.config.train.backbone)
-
-    def restore(self, path: Path) -> None:
-        checkpoint = Checkpoint.load(path, with_momentum=True)
-        progress = checkpoint.progress
-        if not progress:
-            raise ValueError(f"{path} holds no training state; start from it with --init")
-        if progress["data"] != self.identity["data"]:
-            raise ValueError(
-                f"{path} was trained on other pictures, boxes or classes than {self.dataset.name}; "
-                "to train on these, start a new run from it with --init"
-            )
-        if progress["ranks"] != self.group.size:
-            raise ValueError(
-                f"{path} was trained by {progress['ranks']} ranks, not {self.group.size}"
-            )
-        changes = checkpoint.config.differences(self.config)
-        for name, (old, new) in changes.items():
-            section, _, key = name.partition(".")
-            shapes_training = section == "model" and key not in DETECTOR_LIMITS
-            if shapes_training or name in ("train.seed", "train.batch_size"):
-                raise ValueError(f"{name} was {old}, and cannot become {new} in a resumed run")
-        if progress["step"] > self.steps:
-            raise ValueError(
-                f"{path} is at step {progress['step']}, past the {self.steps} asked for"
-            )
-        for name, (old, new) in changes.items():
-            log.warning("%s changes from %s to %s", name, old, new)
-        models.load_state(self.model, checkpoint.weights)
-        self.trainer.restore(checkpoint.momentum, progress["loss_scaling"])
-        self.step = self.saved_step = progress["step"]
-        log.info("resuming from step %d of %d", self.step, self.steps)
+class _Loop:
+    def __init__(self, run: Run, scorer: Scorer | None, callback: Callback | None) -> None:
+        self.run, self.scorer, self.callback = run, scorer, callback
+        self.make_batch = partial(
+            training_batch, run.dataset, run.config, rank=run.group.rank, ranks=run.group.size
+        )
 
     def finish(self) -> None:
-        """Takes the remaining steps."""
-        if self.step == self.steps:
-            return
-        self._save()  # A new run too can then be resumed, from the weights that it started with.
-        if self.group.leads:
-            self.folder.begin(self.config)
-            self.metrics.rewind(self.step)
-        log.info(
-            "training for %d steps on %d pictures with %d objects of %d classes",
-            *(self.steps, len(self.dataset.samples), self.dataset.count_objects()),
-            len(self.dataset.classes),
-        )
-        make = partial(
-            training_batch, self.dataset, self.config, rank=self.group.rank, ranks=self.group.size
-        )
-        numbers, workers = range(self.step, self.steps), self.config.data.workers
-        with prefetched(make, numbers, Batch._fields, workers) as rows, _stop_requests() as stop:
-            self._take_steps(map(Batch._make, rows), stop)
-            self._require_healthy(self.trainer.losses(make(self.steps)))
-            self._save()
+        """Takes the remaining steps, and scores the result."""
+        run, dataset = self.run, self.run.dataset
+        run.save()  # A new run too can then be resumed, from the weights that it started with.
+        if run.group.leads:
+            run.folder.begin(run.config)
+            run.metrics.rewind(run.step)
+        if self.scorer:
+            self.scorer.begin()
+        else:
+            run.threshold = None  # It will not fit the weights to come.
+        last = None
+        if numbers := range(run.step, run.steps):
+            log.info(
+                "training for %d steps on %d pictures with %d objects of %d classes",
+                *(run.steps, len(dataset.samples), dataset.count_objects(), len(dataset.classes)),
+            )
+            batches = prefetched(self.make_batch, numbers, Batch._fields, run.config.data.workers)
+            with batches as rows, _stop_requests() as stop:
+                last = self._take_steps(map(Batch._make, rows), stop)
+                self._require_sound_weights()
+                run.save()
+        scores = None
+        if self.scorer:
+            scores = self.scorer.conclude()
+            run.save(again=True)
+        run.plot()
+        if last and self.callback:
+            self.callback(replace(last, scores=scores))
 
-    def _take_steps(self, batches: Iterator[Batch], stop: threading.Event) -> None:
-        train = self.config.train
-        options = {"initial": self.step, "bar_format": _BAR, "leave": True, "smoothing": 0.05}
+    def _take_steps(self, batches: Iterator[Batch], stop: threading.Event) -> Progress | None:
+        """Returns the run's last step, if it gets there. The callback has yet to hear of that."""
+        run, train = self.run, self.run.config.train
+        scored = self.scorer.plan.pictures_left(run.step, run.steps) if self.scorer else 0
+        extra_steps = _SCORING_COST * scored / (train.batch_size * run.group.size)
+        display = Display(run.step, run.steps, extra_steps, shown=run.group.leads)
         saved_at = began = time.monotonic()
-        shown = None
-        with progress_bar(None, "step", self.steps, disable=not self.group.leads, **options) as bar:
+        called_off = False
+        with display.bar:
             for batch in batches:
                 waited = time.monotonic() - began
-                gradients = self.trainer.gradients(batch)
-                self._require_healthy(gradients.losses, gradients.norm)
+                gradients = run.trainer.gradients(batch)
+                run.require_healthy(gradients.losses, gradients.norm)
 
                 # Saving comes here, when the weights have just been shown to give a sound loss.
                 overdue = 0 < train.checkpoint_minutes * 60 < time.monotonic() - saved_at
-                stopping, overdue = self.group.sum(np.array([stop.is_set(), overdue]))
-                if stopping or overdue or self.step % train.checkpoint_steps == 0:
-                    self._save()
+                stalled = bool(self.scorer) and run.history.has_stalled(train.patience)
+                wishes = run.group.sum(np.array([stop.is_set(), overdue, stalled, called_off]))
+                stopping, overdue, stalled, called_off = wishes > 0
+                if stopping or overdue or run.step % train.checkpoint_steps == 0:
+                    run.save()
+                    run.plot()
                     saved_at = time.monotonic()
-                if stopping:
-                    bar.close()
-                    log.warning(
-                        "stopped at step %d; the same command with --resume goes on", self.step
-                    )
-                    raise KeyboardInterrupt
+                if stopping or stalled or called_off:
+                    break
 
-                rate = learning_rate(train, self.step, self.steps)
-                self.trainer.apply(gradients, rate)
-                self.step += 1
-                losses, norm = gradients.losses, gradients.norm
+                rate = learning_rate(train, run.step, run.steps)
+                run.trainer.apply(gradients, rate)
+                run.step += 1
+                losses, norm = dict(zip(LOSS_NAMES, gradients.losses.tolist())), gradients.norm
                 del gradients  # or they would stay in memory beside the next step's
-                seconds, began = time.monotonic() - began, time.monotonic()
-                if self.group.leads:
-                    self.metrics.append(
-                        {"step": self.step, **dict(zip(LOSS_NAMES, losses))}
-                        | {"learning_rate": rate, "gradient_norm": norm}
-                        | {"loss_scale": self.trainer.loss_scale}
+                seconds = time.monotonic() - began
+                if run.group.leads:
+                    run.metrics.append(
+                        {"step": run.step, **losses, "learning_rate": rate, "gradient_norm": norm}
+                        | {"loss_scale": run.trainer.loss_scale}
                         | {"seconds": seconds, "data_seconds": waited}
                     )
-                shown = losses if shown is None else 0.9 * shown + 0.1 * losses
-                text = " ".join(f"{name} {loss:.3f}" for name, loss in zip(LOSS_NAMES, shown))
-                bar.set_postfix_str(text, refresh=False)
-                bar.update()
+                display.update(losses, seconds)
 
-    def _require_healthy(self, losses: np.ndarray, norm: float = 0.0) -> None:
-        if not self.trainer.has_diverged(losses, norm):
-            return
-        self._plot()
-        raise DivergedError(
-            f"training diverged after step {self.step}, with a loss of {losses.sum():.3g} and a "
-            f"gradient norm of {norm:.3g}. {self.folder.last} keeps step {self.saved_step}. "
-            f"Go on at a rate under {self.config.train.learning_rate:g} with "
-            "--resume --set train.learning_rate=RATE"
-        )
+                progress = Progress(run.step, run.steps, losses, rate)
+                if run.step == run.steps:
+                    return progress
+                if self.scorer and self.scorer.is_due():
+                    self._require_sound_weights()
+                    display.make_room()
+                    progress = replace(progress, scores=self.scorer.check())
+                called_off = bool(self.callback and self.callback(progress))
+                began = time.monotonic()
+        if stopping:
+            log.warning("stopped at step %d; the same command with --resume goes on", run.step)
+            raise KeyboardInterrupt
+        cause = f"{train.patience} validations brought no better AP" if stalled else "asked to"
+        log.info("stopping early at step %d, as %s", run.step, cause)
+        return None
 
-    def _save(self) -> None:
-        if self.step == self.saved_step:
-            return
-        weights = models.state(self.model)
-        if self.group.size > 1 and not self.group.agree(_digest(*weights.values())):
-            raise RuntimeError(f"the ranks' weights differ at step {self.step}")
-        if self.group.leads:
-            momentum, scaling = self.trainer.state()
-            progress = {"step": self.step, "loss_scaling": scaling, **self.identity}
-            checkpoint = Checkpoint(self.config, self.dataset.classes, weights, momentum, progress)
-            self.folder.save(checkpoint, self.step, self.config.train.keep_checkpoints)
-        self.saved_step = self.step
-        self._plot()
-
-    def _plot(self) -> None:
-        if len((columns := self.metrics.columns())["step"]):
-            plot_curves(columns, self.folder.curves)
-
-
-def _digest(*parts: bytes | np.ndarray) -> bytes:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part.tobytes() if isinstance(part, np.ndarray) else part)
-    return digest.digest()
+    def _require_sound_weights(self) -> None:
+        self.run.require_healthy(self.run.trainer.losses(self.make_batch(self.run.step)))
 
 
 @contextmanager

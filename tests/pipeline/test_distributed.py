@@ -24,7 +24,10 @@ import os, sys
 import numpy as np
 from frcnn import Detector, models
 from frcnn.cli import main
+from frcnn.training.validation import History
 
+# Only the leading rank has scores, so only it learns that the run has stalled.
+History.has_stalled = lambda self, patience: len(self.records) == 2
 calls, detect = [], Detector.detect
 Detector.detect = lambda self, *a, **k: (calls.append(self) or x for x in detect(self, *a, **k))
 status = main(sys.argv[1:])
@@ -40,13 +43,16 @@ def test_two_workers_train_one_model_and_score_each_picture_once(shapes, tiny_op
     cluster = ["--worker_num=2", "--local_worker_num=2", "--join=True", "--cluster_time_out=120"]
     cluster += ["--master_addr=127.0.0.1", f"--master_port={port}"]
     command = ["python", "-m", "worker", "train", *tiny_options, "--out", "run"]
+    command += ["--set", "train.validate_steps=2"]
     # msrun starts whichever `python` comes first on the path.
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     subprocess.run([*MSRUN, *cluster, *command], cwd=tmp_path, env=env, check=True, timeout=600)
 
     saved = Checkpoint.load(tmp_path / "run" / "last.ckpt")
     ranks = [dict(np.load(tmp_path / f"rank{rank}.npz")) for rank in (0, 1)]
-    assert [rank.pop("scored") for rank in ranks] == [3, 2]
+    assert [rank.pop("scored") for rank in ranks] == [2 * 3, 2 * 2]
+    assert saved.progress["step"] == 4
+    assert Checkpoint.load(tmp_path / "run" / "best.ckpt").progress["step"] in (2, 4)
     np.testing.assert_equal(ranks, [saved.weights] * 2)
 
     alone = ["--results", tmp_path / "results.json", "--scores", tmp_path / "scores.json"]

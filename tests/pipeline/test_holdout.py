@@ -9,11 +9,9 @@ from PIL import Image
 from support.pipeline import TINY, document, frcnn, marked, read, write_coco
 
 from frcnn import Detector
-from frcnn.checkpoint import Checkpoint
 from frcnn.data import holdout, open_dataset
 from frcnn.data.loader import training_batch
 from frcnn.data.ranging import ranged_for
-from frcnn.data.sizing import sized_for
 
 
 def one_split(root, count=10, background=0):
@@ -90,24 +88,6 @@ def test_all_pictures_can_be_trained_on(option, tmp_path, tiny_options, capsys):
     options = ["--data", data, "--out", tmp_path / "run", "--steps", 1, *option]
     assert frcnn("train", *tiny_options, *options) == 0
     assert "on 10 pictures" in capsys.readouterr().out
-
-
-def test_pictures_grow_until_their_objects_can_be_learnt(tmp_path, caplog):
-    assert sized_for(open_dataset(one_split(tmp_path / "plain", 1)), TINY, forced=False) == TINY
-    coco = document(1)
-    coco["images"][0] |= {"height": 100, "width": 2000}
-    coco["annotations"][0]["bbox"] = [10, 5, 16, 64]
-    data = write_coco(tmp_path / "strip", coco)
-    marked(size=(100, 2000)).save(data / "train2017" / "1.png")
-    settings = tmp_path / "tiny.toml"
-    lines = TINY.to_toml().partition("[data]")[0] + '[train]\nbackbone = "random"\nsteps = 1'
-    settings.write_text(lines)
-    for name, options in {"free": [], "forced": ["--set", "data.size=[64, 64]"]}.items():
-        train = ["--data", data, "--config", settings, "--out", tmp_path / name, *options]
-        assert frcnn("train", *train) == 0
-    assert Checkpoint.load(tmp_path / "free" / "last.ckpt").config.data.size == (50, 1000)
-    assert Checkpoint.load(tmp_path / "forced" / "last.ckpt").config.data.size == (64, 64)
-    assert "data.size = [64, 64] leaves the median object 1.0 pixels across" in caplog.text
 
 
 @pytest.mark.parametrize("adapt", [False, True])

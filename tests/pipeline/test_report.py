@@ -52,7 +52,7 @@ def test_a_case_worked_by_hand(tmp_path):
     overall = numbers["overall"]
     at = [[overall[name][k] for name in ("precision", "recall", "f1")] for k in (20, 50, 90, 91)]
     assert at == [[3 / 6, 3 / 5, 6 / 11], [3 / 5, 3 / 5, 6 / 10], [1, 1 / 5, 2 / 6], [None, 0, 0]]
-    assert numbers["threshold"] == 0.36  # the middle of 0.21 to 0.5
+    assert numbers["threshold"] == 0.25  # 6 / 11 is too near to tell from 6 / 10, so of 0 to 0.5
     for entry in read(tmp_path / "scores.json")["classes"]:
         curve = numbers["classes"][entry["name"]]["precision_by_recall"]
         assert sum(curve) / 101 == pytest.approx(entry["AP50"])

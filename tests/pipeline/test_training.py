@@ -96,8 +96,8 @@ def test_mixed_precision_keeps_float32_weights_and_the_same_gradient(batch):
 
 def test_what_a_run_leaves(finished_run):
     assert sorted(path.name for path in finished_run.glob("[!.]*")) == [
-        *("curves.png", "last.ckpt", "metrics.csv", "report", "results.json", "run.toml"),
-        *("scores.json", "step-0000004.ckpt", "step-0000006.ckpt"),
+        *("best.ckpt", "curves.png", "last.ckpt", "metrics.csv", "report", "results.json"),
+        *("run.toml", "scores.json", "step-0000004.ckpt", "step-0000006.ckpt", "validation.csv"),
     ]
     checkpoint = Checkpoint.load(finished_run / "last.ckpt")
     assert (checkpoint.config, checkpoint.classes) == (TINY, ("ellipse", "rectangle", "triangle"))
