@@ -15,6 +15,7 @@ COMMANDS = {
     "train": "train a detector on labelled pictures",
     "eval": "score a checkpoint or a results file, and show its mistakes",
     "predict": "detect objects in pictures, and write JSON and labelled pictures",
+    "export": "write a detector as ONNX or MindIR, to run without frcnn",
     "subset": "make a smaller COCO set, by class names and image counts",
     "mindrecord": "write a data set as MindRecord files",
     "convert": "turn torchvision or MindSpore model zoo weights into a checkpoint",

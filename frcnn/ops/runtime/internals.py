@@ -112,3 +112,10 @@ def noise(seed: int, seed2: int) -> ops.Primitive:
 def ascend_chip() -> str:
     """The name by which MindSpore looks operators up, such as "ascend910b"."""
     return str(MSContext.get_instance().get_ascend_soc_version())
+
+
+def parse_mindir(data: bytes) -> Any:
+    """A MindIR file as its protocol buffer. `mindspore.load_mindir` warns that it is deprecated."""
+    from mindspore.train.mind_ir_pb2 import ModelProto
+
+    return ModelProto.FromString(data)
