@@ -24,7 +24,8 @@ def draw(results: Results, path: Path) -> None:
         ratios = {peer: times[peer] / times["arrays"] for peer in PEERS if peer in times}
         peer = min(ratios, key=ratios.__getitem__)
         lead = ratios.pop(peer)
-        left.barh(y, lead - 1, 0.7, 1, color=WIN if lead >= 1 else LOSS, label="fastest peer")
+        colour, label = (WIN, "fastest peer") if lead >= 1 else (LOSS, "a loss")
+        left.barh(y, lead - 1, 0.7, 1, color=colour, label=label)
         left.plot(ratios.values(), [y] * len(ratios), ".", color=OTHER, label="other peers")
         note = f"{figure(lead)}× {PEERS[peer]}"
         left.text(1.01, y, note, transform=left.get_yaxis_transform(), va="center", size=8)
@@ -36,7 +37,7 @@ def draw(results: Results, path: Path) -> None:
     left.set_ylim(len(rows) - 0.4, -0.6)
     for axes, title in (
         (left, "frcnn.kernels over each peer"),
-        (right, "frcnn.ops over MindSpore's own op"),
+        (right, "frcnn.ops over MindSpore's"),
     ):
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_xscale("log")
@@ -45,7 +46,7 @@ def draw(results: Results, path: Path) -> None:
         axes.tick_params(axis="x", top=True, labeltop=True, labelsize=8)
         axes.grid(color="#e6e6e6")
         axes.set_axisbelow(True)
-        axes.set_title(title, pad=36, size=11)
+        axes.set_title(title, pad=36, size=10)
         if entries := {name: handle for handle, name in zip(*axes.get_legend_handles_labels())}:
             axes.legend(
                 entries.values(),
