@@ -3,17 +3,7 @@
 import argparse
 
 from frcnn.cli import options
-from frcnn.config import Config, DataConfig, parse_setting
-
-# COCO's categories in the order of their ids, from 1. The ids with a number for a name are unused.
-_COCO = """person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light,
-fire hydrant, 12, stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant,
-bear, zebra, giraffe, 26, backpack, umbrella, 29, 30, handbag, tie, suitcase, frisbee, skis,
-snowboard, sports ball, kite, baseball bat, baseball glove, skateboard, surfboard, tennis racket,
-bottle, 45, wine glass, cup, fork, knife, spoon, bowl, banana, apple, sandwich, orange, broccoli,
-carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed, 66, dining table, 68, 69,
-toilet, 71, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, toaster, sink,
-refrigerator, 83, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"""
+from frcnn.config import Config, parse_setting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,14 +34,14 @@ def run(args: argparse.Namespace) -> int:
     arrays = read_arrays(args.file, args.source)
     if args.source == "torchvision":
         model, count, weights = convert.from_torchvision(arrays)
-        data = DataConfig(resize="shorter_side", size=(800, 1333), antialias=False)
+        data = convert.TORCHVISION_DATA
     else:
         model, count, weights = convert.from_mindspore(arrays)
-        data = DataConfig(resize="stretch", size=(768, 1280), antialias=False)
+        data = convert.MINDSPORE_DATA
     config = Config(model=model, data=data).updated(*map(parse_setting, args.set))
     if config.model != model:  # The settings must still fit the weights.
         load_state(FasterRCNN(config.model, count, seed=None), weights)
-    classes = _class_names(args.classes, count)
+    classes = _checked(args.classes, count) if args.classes else convert.usual_names(count)
     Checkpoint(config, classes, weights).save(args.out)
 
     shown = ", ".join(classes[:5]) + (", ..." if count > 5 else "")
@@ -70,16 +60,10 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _class_names(given: list[str] | None, count: int) -> tuple[str, ...]:
-    if given is not None:
-        if len(given) != count or len(set(given)) != count:
-            raise ValueError(
-                f"the model has {count} classes besides the background, "
-                f"but --classes gives {len(given)} names, {len(set(given))} of them different"
-            )
-        return tuple(given)
-    by_id = tuple(name.strip() for name in _COCO.split(","))
-    for names in (by_id, tuple(name for name in by_id if not name.isdigit())):
-        if len(names) == count:
-            return names
-    return tuple(str(label) for label in range(1, count + 1))
+def _checked(names: list[str], count: int) -> tuple[str, ...]:
+    if len(names) != count or len(set(names)) != count:
+        raise ValueError(
+            f"the model has {count} classes besides the background, "
+            f"but --classes gives {len(names)} names, {len(set(names))} of them different"
+        )
+    return tuple(names)

@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--patience", type=int, metavar="N", help="stop after N validations without a better AP")
     add("--seed", type=int, metavar="N", help="of weights, data order and sampling (default: 0)")
     add("--backbone", metavar="SOURCE", help="imagenet (the default), random, or a weights file")
-    add("--init", type=path, metavar="FILE", help="fine-tune this checkpoint; classes may differ")
+    add("--init", metavar="FILE", help="fine-tune this checkpoint, or coco: torchvision's detector")
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--val-data", type=path, metavar="PATH", help="to score on (default: the val split)")
     add("--val-images", type=path, metavar="DIR", help="the pictures of --val-data")
@@ -56,13 +56,16 @@ def run(args: argparse.Namespace) -> int:
     from frcnn.training.choosing import starting_config
     from frcnn.training.folder import RunFolder
     from frcnn.training.loop import train
+    from frcnn.training.pretrained import COCO, coco_detector
 
     settings = _settings(args)
     group, folder = options.join_group(args), RunFolder(args.out)
     if group.leads and not args.resume:
         folder.require_free()
     newest = folder.newest_checkpoint() if args.resume else None
-    start = Checkpoint.load(newest or args.init) if newest or args.init else None
+    start = Checkpoint.load(newest) if newest else None
+    if args.init and not newest:
+        start = coco_detector() if args.init == COCO else Checkpoint.load(options.path(args.init))
     # A wrong setting shows here, before the data is read.
     config = (
         start.config.updated(settings) if start and newest else starting_config(settings, start)

@@ -5,6 +5,7 @@ import os
 import pickle
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from types import ModuleType
 
 import mindspore as ms
 import numpy as np
@@ -44,14 +45,19 @@ def _read_mindspore(path: Path) -> dict[str, np.ndarray]:
     return {name: value.asnumpy() for name, value in values.items() if isinstance(value, ms.Tensor)}
 
 
-def _read_torch(path: Path) -> dict[str, np.ndarray]:
-    advice = f"reading {path} needs PyTorch 2.6 or later (the `torch` extra); or use safetensors"
+def import_torch(to_read: object) -> ModuleType:
+    advice = f"reading {to_read} needs PyTorch 2.6 or later (the `torch` extra)"
     try:
         import torch
     except ImportError:
         raise ValueError(advice) from None
     if torch.__version__ < "2.6":  # Before that, weights_only could be made to run code.
         raise ValueError(advice)
+    return torch
+
+
+def _read_torch(path: Path) -> dict[str, np.ndarray]:
+    torch = import_torch(f"{path}, which is not safetensors,")
     try:
         # torchvision's training script saves its command line as a Namespace, which is plain data.
         with torch.serialization.safe_globals([argparse.Namespace]):

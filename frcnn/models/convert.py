@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from frcnn.config import DataConfig
 from frcnn.models import foreign
 from frcnn.models.arrays import Arrays, take
 from frcnn.models.config import ModelConfig
@@ -29,6 +30,18 @@ TORCHVISION = ModelConfig(
     background_box=True,
     detection_min_size=1e-2,
 )
+TORCHVISION_DATA = DataConfig(resize="shorter_side", size=(800, 1333), antialias=False)
+MINDSPORE_DATA = DataConfig(resize="stretch", size=(768, 1280), antialias=False)
+
+# COCO's categories in the order of their ids, from 1. The ids with a number for a name are unused.
+_COCO = """person, bicycle, car, motorcycle, airplane, bus, train, truck, boat, traffic light,
+fire hydrant, 12, stop sign, parking meter, bench, bird, cat, dog, horse, sheep, cow, elephant,
+bear, zebra, giraffe, 26, backpack, umbrella, 29, 30, handbag, tie, suitcase, frisbee, skis,
+snowboard, sports ball, kite, baseball bat, baseball glove, skateboard, surfboard, tennis racket,
+bottle, 45, wine glass, cup, fork, knife, spoon, bowl, banana, apple, sandwich, orange, broccoli,
+carrot, hot dog, pizza, donut, cake, chair, couch, potted plant, bed, 66, dining table, 68, 69,
+toilet, 71, tv, laptop, mouse, remote, keyboard, cell phone, microwave, oven, toaster, sink,
+refrigerator, 83, book, clock, vase, scissors, teddy bear, hair drier, toothbrush"""
 
 
 class Converted(NamedTuple):
@@ -55,6 +68,15 @@ def from_torchvision(arrays: Arrays, *, norm_epsilon: float | None = None) -> Co
 def from_mindspore(arrays: Arrays) -> Converted:
     """Converts a checkpoint of the MindSpore model zoo's Faster R-CNN on a ResNet v1.5."""
     return _convert(arrays, foreign.MINDSPORE, ModelConfig(overhang=1))
+
+
+def usual_names(count: int) -> tuple[str, ...]:
+    """For a model's classes: COCO's if there are 80 or 90, and otherwise numbers."""
+    by_id = tuple(name.strip() for name in _COCO.split(","))
+    for names in (by_id, tuple(name for name in by_id if not name.isdigit())):
+        if len(names) == count:
+            return names
+    return tuple(str(label) for label in range(1, count + 1))
 
 
 def _convert(arrays: Arrays, library: foreign.Library, config: ModelConfig) -> Converted:

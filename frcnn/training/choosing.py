@@ -16,6 +16,7 @@ from frcnn.evaluation.limits import DETECTOR_LIMITS, cap_for, most_objects, room
 from frcnn.models.config import STRIDES
 from frcnn.ops import backend
 from frcnn.training.objects import Objects
+from frcnn.training.pretrained import COCO
 from frcnn.training.schedule import total_steps
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,8 @@ WANTED_SIDES = {0.25: 12, 0.5: 24}
 _MOST_ENLARGED = 2
 _EVERY_OBJECT_ANCHORED = {"rpn_min_pos_iou": 0.0, "rpn_allowed_border": math.inf}
 _MOST_ROIS = 512
+_STEP_COUNTS = ("roi_samples", "roi_max_positive", "test_proposals")
+_COCO_TUNING = {"learning_rate": 0.005}  # as in torchvision's tutorial, which also takes 2 pictures
 
 
 def config_for_run(
@@ -73,9 +76,14 @@ def starting_config(settings: Settings, init: Checkpoint | None = None) -> Confi
     if not init:
         return (usual if name is None else preset(name)).updated(settings)
     # The weights fix the model. The earlier run's length and schedule are its own affair.
-    base = preset(name) if name else PRESETS.get(init.config.preset, Config())
+    base = preset(name or (init.config.preset if init.config.preset in PRESETS else "r50-fpn"))
     data = base.data if name else replace(init.config.data, adapt_pixels=True, pixel_range=())
-    return replace(base, model=init.config.model, data=data).updated(settings)
+    config = replace(base, model=init.config.model, data=data)
+    if init.config.preset == COCO and not name:
+        # It knows objects of all sizes, so the work in a step can suit the device.
+        counts = {key: getattr(usual.model, key) for key in _STEP_COUNTS}
+        config = replace(config, data=usual.data).updated({"model": counts, "train": _COCO_TUNING})
+    return config.updated(settings)
 
 
 def choose_config(
@@ -103,7 +111,8 @@ def choose_config(
             config = config.updated({section: values})
 
     # Weights are used to their size, and a named preset that stretches is known by it.
-    keeps_shape = init or ("preset" in settings and config.data.resize == "stretch")
+    used = init and init.config.preset != COCO
+    keeps_shape = used or ("preset" in settings and config.data.resize == "stretch")
     choose("data", size=_size(objects, config.data, budget, reshape=not keeps_shape))
     if not init:
         choose("model", anchor_scales=_anchor_scales(objects, config))

@@ -19,6 +19,7 @@ from frcnn.inference.detector import Detector
 from frcnn.training.curves import plot_curves
 from frcnn.training.folder import RunFolder
 from frcnn.training.metrics import Metrics
+from frcnn.training.objects import Objects
 from frcnn.training.schedule import total_steps
 from frcnn.training.step import Trainer
 from frcnn.training.tuning import start_from
@@ -50,6 +51,8 @@ class Run:
         self.step, self.saved_step = 0, -1
         self.steps = total_steps(config.train, len(dataset.samples), group.size)
         self.identity: dict[str, Any] = {"data": dataset.fingerprint(), "ranks": group.size}
+        height, width = map(round, Objects.of(dataset).picture_size())
+        self.identity["picture_size"] = height, width
         if dataset.held_out:
             self.identity["held_out"] = list(dataset.held_out)
         if kept:
@@ -114,7 +117,8 @@ class Run:
 
     def detector(self) -> Detector:
         """On the model itself, so it follows the training."""
-        return Detector(self.model, self.config, self.dataset.classes, self.threshold)
+        size = self.identity["picture_size"]
+        return Detector(self.model, self.config, self.dataset.classes, self.threshold, size)
 
     def snapshot(self, **progress: Any) -> Checkpoint:
         """The detector as it stands, without what only training needs."""

@@ -1,6 +1,7 @@
 """Starting a model from a checkpoint whose classes may differ."""
 
 import logging
+import re
 from collections.abc import Sequence
 
 from frcnn import models
@@ -16,7 +17,9 @@ def start_from(init: Checkpoint, model: "models.FasterRCNN", classes: Sequence[s
         models.load_state(model, init.weights)
         return
     models.load_state(model, init.weights, skip_classes=True)
-    if new := [name for name in classes if name not in init.classes]:
+    alike = {_plain(name): name for name in init.classes}
+    namesakes = [x if x in init.classes else alike.get(_plain(x), x) for x in classes]
+    if new := [name for name in namesakes if name not in init.classes]:
         log.info("the checkpoint lacks these classes, which start anew: %s", listing(new))
     if len(new) == len(classes):
         return
@@ -28,7 +31,12 @@ def start_from(init: Checkpoint, model: "models.FasterRCNN", classes: Sequence[s
                 x.reshape(*x.shape[:-1], -1, width) for x in (init.weights[name], weights[name])
             )
             columns = dict(zip([None, *init.classes][-theirs.shape[-2] :], range(theirs.shape[-2])))
-            for column, owner in enumerate([None, *classes][-ours.shape[-2] :]):
+            for column, owner in enumerate([None, *namesakes][-ours.shape[-2] :]):
                 if owner in columns:
                     ours[..., column, :] = theirs[..., columns[owner], :]
     models.load_state(model, weights)
+
+
+def _plain(name: str) -> str:
+    """The same for "Traffic_Light" and "traffic light"."""
+    return re.sub(r"[ _-]", "", name.casefold())
