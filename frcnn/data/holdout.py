@@ -67,10 +67,32 @@ def divide(dataset: Dataset, marks: Sequence[str]) -> tuple[Dataset, Dataset] | 
     )
 
 
+def seen_in_training(validation: Dataset, training: Dataset) -> list[str]:
+    """The names of validation pictures whose very file is also trained on.
+
+    Only pictures that agree in size, and in name or boxes, are read.
+    """
+
+    def clues(sample: Sample) -> set[tuple[object, ...]]:
+        boxes = np.sort(sample.boxes.round(), axis=0).tobytes()
+        return {(sample.height, sample.width, clue) for clue in (_base_name(sample), boxes)}
+
+    sought = {clue for sample in validation.samples for clue in clues(sample)}
+    suspects = [sample for sample in training.samples if clues(sample) & sought]
+    met = {clue for sample in suspects for clue in clues(sample)}
+    digests = {_digest(training, sample) for sample in suspects}
+    alike = (sample for sample in validation.samples if clues(sample) & met)
+    return [sample.file_name for sample in alike if _digest(validation, sample) in digests]
+
+
 def _base_name(sample: Sample) -> str:
     return sample.file_name.rpartition("/")[2]
 
 
 def _mark(dataset: Dataset, sample: Sample) -> str:
     """Tells a picture after its set has been moved, converted, added to or relabelled."""
-    return f"{_base_name(sample)}/{hashlib.sha256(dataset.read(sample)).hexdigest()[:12]}"
+    return f"{_base_name(sample)}/{_digest(dataset, sample)}"
+
+
+def _digest(dataset: Dataset, sample: Sample) -> str:
+    return hashlib.sha256(dataset.read(sample)).hexdigest()[:12]

@@ -6,7 +6,8 @@ from contextlib import suppress
 import numpy as np
 
 from frcnn.checkpoint import Checkpoint
-from frcnn.data.dataset import Dataset
+from frcnn.data.dataset import Dataset, listing
+from frcnn.data.holdout import seen_in_training
 from frcnn.evaluation.limits import cap_for, most_objects
 from frcnn.evaluation.mistakes import find_mistakes
 from frcnn.evaluation.report import write_report
@@ -34,6 +35,12 @@ class Scorer:
                 log.warning("the validation pictures have changed, so earlier scores do not count")
             self.plan = Plan(whole, train, run.steps, batch)
             run.history = History(self.plan.part.fingerprint(), len(self.plan.part.samples))
+        if run.group.leads and (seen := seen_in_training(whole, run.dataset)):
+            log.warning(
+                "%d of the %d validation pictures are also trained on, so scores will be too "
+                "high: %s",
+                *(len(seen), len(whole.samples), listing(seen, 3)),
+            )
         self._cap = cap_for(most_objects(whole))
         self._best: Record | None = None
         self._whole_outcome: tuple[int, Outcome | None] = (-1, None)

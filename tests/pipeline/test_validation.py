@@ -160,3 +160,20 @@ def test_a_best_from_elsewhere_is_set_aside(change, finished_run, shapes, tmp_pa
 def test_patience_needs_pictures_to_score(tiny_options, tmp_path, capsys):
     assert frcnn("train", *tiny_options, "--out", tmp_path, "--no-eval", "--patience", 2) == 1
     assert "train.patience needs pictures" in capsys.readouterr().err
+
+
+def test_a_picture_on_both_sides_is_named(go, shapes, tmp_path, caplog):
+    data = open_dataset(shapes)
+    first, second, third = data.samples[:3]
+    renamed, relabelled = (
+        replace(first, file_name="new.jpg"),
+        replace(second, boxes=second.boxes + 1),
+    )
+    files = {
+        renamed: data.read(first),
+        relabelled: data.read(second),
+        third: data.read(third) + b" ",
+    }
+    go(tmp_path, {"steps": 1}, validation=replace(data, samples=list(files), read=files.get))
+    assert "2 of the 3 validation pictures are also trained on" in caplog.text
+    assert "'new.jpg', '00002.jpg'" in caplog.text
