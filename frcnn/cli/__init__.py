@@ -1,6 +1,7 @@
 """The `frcnn` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import io
 import logging
 import sys
@@ -64,3 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         log.removeHandler(handler)
+        # The process now ends, and would spend half a second collecting MindSpore's modules. A
+        # user's script may need that to close its files.
+        if argv is None and args.command != "run":
+            gc.freeze()
