@@ -4,15 +4,18 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+import tomli_w
+from support.pipeline import FRCNN, RELEASED, TINY_SETTINGS
 
 from frcnn import cli
+from frcnn.data.shapes import write_shapes
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RELEASED = ROOT / "tests/fixtures/release-0.1.0"
 
 
 def blocks(page, language):
@@ -29,10 +32,8 @@ def commands(page):
 def users_folder(tmp_path, monkeypatch):
     """The files that the README takes its reader to have."""
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(RELEASED / "data", "my-data")
-    shutil.copytree(RELEASED / "data/train", "new-pictures")
-    shutil.copytree(RELEASED / "run", "run")
-    shutil.copy("run/last.ckpt", "run/best.ckpt")
+    Path("run").mkdir()
+    shutil.copy(RELEASED / "run/last.ckpt", "run/best.ckpt")
     shutil.copy(ROOT / "docs/detections.jpg", "photo.jpg")
 
 
@@ -58,6 +59,21 @@ def test_examples_run(page, users_folder):
 def test_commands_are_accepted(page):
     for arguments in commands(page):
         assert cli._parser().parse_args(arguments).command == arguments[0]
+
+
+def test_the_readmes_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_shapes(Path("my-data"), "train", 10, (60, 80), seed=0)
+    shutil.copytree(RELEASED / "data/train", "new-pictures")
+    Path("tiny.toml").write_text(tomli_w.dumps(TINY_SETTINGS))
+    Path("train.py").write_text("from mindspore import ops; print(ops.IOU.__module__)")
+    given = {arguments[0]: arguments for arguments in commands(ROOT / "README.md")}
+    assert given.keys() == {"check", "demo", "run", "train", "predict", "export"}
+
+    assert b"frcnn.ops" in subprocess.check_output([*FRCNN, *given["run"]], timeout=300)
+    for arguments in [*given["train"], "--config", "tiny.toml"], given["predict"], given["export"]:
+        assert cli.main(arguments) == 0
+    assert Path("found/predictions.json").is_file() and Path("detector.onnx").is_file()
 
 
 def test_the_api_page_follows_the_declarations():
