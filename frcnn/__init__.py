@@ -13,16 +13,19 @@ if TYPE_CHECKING:
 __all__ = ["Detector", "patch"]
 
 
-def patch() -> "Patch":
+def patch(*, layers: bool = True) -> "Patch":
     """Puts frcnn's detection ops in place of MindSpore's, however they were or will be imported.
 
     Call it before the model is built. It also steers MindSpore's CPU convolution off its slow
     AVX-512 path, unless one has already run. The result undoes the patch when it is called, or at
     the end of a `with` block.
+
+    Args:
+        layers: whether `nn.Conv2d` and `nn.Dense`, too, run on frcnn's kernels on the CPU.
     """
     from frcnn.ops.patching import Patch
 
-    return Patch()
+    return Patch(layers)
 
 
 def __getattr__(name: str) -> Any:

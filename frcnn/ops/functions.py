@@ -18,7 +18,7 @@ _call_now = ops.constexpr(call_now)
 def _public_function(name: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         if compiling():
-            return call_in_graph(name, args + tuple(kwargs.values()), tuple(kwargs.keys()))
+            return call_in_graph(name, tuple(kwargs.keys()), *args, *kwargs.values())
         return _call_now(name, args, kwargs)
 
     return OPS[name].publish(function, __name__)

@@ -10,6 +10,7 @@ import mindspore as ms
 from frcnn import kernels
 from frcnn.ops import backends  # noqa: F401  (They take MindSpore's own operators before a patch.)
 from frcnn.ops.dropin import DROP_INS
+from frcnn.ops.fusion.constructs import Constructs
 
 _STOCK = {name: getattr(ms.ops, name) for name in DROP_INS}
 # With AVX-512, MindSpore's oneDNN takes a reference loop for 3×3 convolution.
@@ -32,7 +33,8 @@ def _places(values: Mapping[str, Any]) -> Iterator[_Place]:
 class Patch:
     """What `frcnn.patch` did. Call it, or leave its `with` block, to undo that."""
 
-    def __init__(self) -> None:
+    def __init__(self, layers: bool) -> None:
+        self._constructs = Constructs() if layers else None
         self._places = list(_places(_STOCK))
         for namespace, key, name in self._places:
             namespace[key] = DROP_INS[name]
@@ -45,6 +47,8 @@ class Patch:
         for namespace, key, name in self._places:
             if namespace.get(key) is DROP_INS[name]:
                 namespace[key] = _STOCK[name]
+        if self._constructs:
+            self._constructs.undo()
         if self._limited:
             os.environ.pop(_ISA_LIMIT, None)
         self._places, self._limited = [], False

@@ -107,3 +107,23 @@ def test_pynative_gradient_of_jit_layers_and_a_pyramid():
     arrays = w.normal(rng, 1, 24, 40, 3), w.normal(rng, 3, 3, 3, 4), w.rois(rng, 9, 1, (96, 160))
     got, expected = [ms.grad(f, (0, 1))(*to_tensors(arrays)) for f in (ms.jit(loss), loss)]
     assert disagreement(to_arrays(got), to_arrays(expected)) is None
+
+
+@pytest.mark.parametrize("op", ["roi_align", "box_loss"])
+def test_a_second_derivative_raises(mode, op):
+    rng = np.random.default_rng(0)
+    x, other = w.normal(rng, 1, 2, 6, 6), w.rois(rng, 3, 1, (6, 6))
+    if op == "box_loss":
+        x, other = w.scattered(rng, 3), w.scattered(rng, 3)
+    function, rest = getattr(ops, op), (Tensor(other), 2)[: 1 + (op == "roi_align")]
+
+    def loss(x):
+        return function(x, *rest).square().sum()
+
+    slope = ms.grad(loss)
+
+    def penalty(x):
+        return slope(x).square().sum()
+
+    with pytest.raises(RuntimeError, match=f"{op} has no second derivative"):
+        ms.grad(Apply(penalty))(Tensor(x))

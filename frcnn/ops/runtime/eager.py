@@ -19,7 +19,7 @@ from frcnn.kernels.plan import flatten
 from frcnn.ops import backend
 from frcnn.ops.runtime import internals
 from frcnn.ops.runtime.arguments import not_a_tensor, require_constant
-from frcnn.ops.runtime.gradient import gradient_for
+from frcnn.ops.runtime.gradient import gradient_for, is_backward, refusal_for
 from frcnn.ops.runtime.launch import Launch
 from frcnn.ops.runtime.operator import TYPE_NAMES
 from frcnn.spec import OPS
@@ -98,18 +98,22 @@ def _stays_on_host(op: Op, tensors: list[Tensor]) -> bool:
     return worker and all(x.device.startswith("CPU") for x in tensors)
 
 
-def _call_backward(name: str, values: tuple[Any, ...], keywords: tuple[str, ...]) -> Any:
+def call_by_keywords(name: str, keywords: tuple[str, ...], *values: Any) -> Any:
     return call_now(name, (), dict(zip(keywords, values)))
 
 
 def _recorded(op: Op, arguments: Arguments, result: Any) -> Any:
     inputs, layout = flatten(op, arguments)
     tensors = [x if isinstance(x, Tensor) else Tensor(x) for x in inputs]
-    wanted = [internals.wants_gradient(tensors[i]) for i in differentiable_positions(op, layout)]
+    positions = differentiable_positions(op, layout) if op.gradient else range(len(tensors))
+    wanted = [internals.wants_gradient(tensors[i]) for i in positions]
     if not any(wanted):
         return result
     outputs = result if op.returns_tuple else (result,)
-    cell = gradient_for(op, layout, len(tensors), len(outputs), _call_backward, wanted[0])
+    if op.gradient:
+        cell = gradient_for(op, layout, len(tensors), len(outputs), call_by_keywords, wanted[0])
+    else:
+        cell = refusal_for(op, len(tensors), len(outputs))
     return internals.record(cell, result, *outputs, *tensors)
 
 
@@ -125,6 +129,6 @@ def call_now(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result, traced = _on_host(op, arguments), False
     else:
         result, traced = _launched(op, arguments)
-    if op.gradient and not traced and internals.recording():
+    if (op.gradient or is_backward(op)) and not traced and internals.recording():
         return _recorded(op, arguments, result)
     return result

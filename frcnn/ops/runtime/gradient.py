@@ -1,7 +1,6 @@
 """Gives an op its declared backward op as its gradient, in PyNative mode, `jit` and graph mode."""
 
-import linecache
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -9,11 +8,12 @@ from mindspore import Tensor, nn, ops
 
 from frcnn.kernels.backward import backward_of
 from frcnn.kernels.plan import Layout, pick
+from frcnn.ops.runtime.generated import define, tuple_text
 from frcnn.ops.runtime.internals import compiling
 from frcnn.spec.declaration import Op
 
-#: Makes a call of the op of that name, with values for those keywords.
-Caller = Callable[[str, tuple[Any, ...], tuple[str, ...]], Any]
+#: Takes an op's name, some keywords and then values, the last of which are those of the keywords.
+Caller = Callable[..., Any]
 
 
 def _none(x: Tensor) -> Tensor | None:
@@ -24,19 +24,9 @@ def _like(gradient: Tensor, x: Tensor) -> Tensor:
     return gradient if gradient.dtype == x.dtype else ops.cast(gradient, x.dtype)
 
 
-def _tuple(items: Iterable[str]) -> str:
-    return f"({''.join(f'{item}, ' for item in items)})"
-
-
 @cache
 def _defined(body: str) -> type[nn.Cell]:
-    number = _defined.cache_info().misses
-    source = f"class Gradient{number}(nn.Cell):\n{body}"
-    # MindSpore logs errors unless the file exists, so each class gets its own spelling of one.
-    path = f"/dev/{'./' * number}null"
-    linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
-    exec(compile(source, path, "exec"), globals())
-    return globals()[f"Gradient{number}"]
+    return define(f"class NAME(nn.Cell):\n{body}", globals())
 
 
 @lru_cache(1024)
@@ -52,17 +42,40 @@ def gradient_for(
     backward, taken, options, sources = backward_of(op, layout, inputs, of_first)
     ys, xs = [f"y{i}" for i in range(outputs)], [f"x{i}" for i in range(inputs)]
     picked = [pick(position, (*xs, "out", "dout")) for position in taken.values()]
-    values = _tuple(_tuple(x) if isinstance(x, tuple) else str(x) for x in picked)
+    values = ", ".join(tuple_text(x) if isinstance(x, tuple) else str(x) for x in picked)
     gradients = [
         f"_none({x})" if i is None else f"_like(found{f'[{i}]' * backward.returns_tuple}, {x})"
         for x, i in zip(ys + xs, (None,) * outputs + sources)
     ]
     cell = _defined(
         f"    def construct(self, {', '.join(ys + xs)}):\n"
-        f"        return {_tuple(ys) if op.returns_tuple else 'y0'}\n"
+        f"        return {tuple_text(ys) if op.returns_tuple else 'y0'}\n"
         f"    def bprop(self, {', '.join(ys + xs)}, out, dout):\n"
-        f"        found = self.call({backward.name!r}, {values} + self.options, self.keywords)\n"
-        f"        return {_tuple(gradients)}\n"
+        f"        found = self.call({backward.name!r}, self.keywords, {values}, *self.options)\n"
+        f"        return {tuple_text(gradients)}\n"
     )(auto_prefix=False)
     cell.call, cell.options, cell.keywords = call, tuple(options.values()), (*taken, *options)
     return cell
+
+
+def is_backward(op: Op) -> bool:
+    return op.name.endswith("_backward")
+
+
+@lru_cache(1024)
+def refusal_for(op: Op, inputs: int, outputs: int) -> nn.Cell:
+    """The like of `gradient_for` for a backward op: to differentiate through the cell raises."""
+    name = op.name.removesuffix("_backward")
+    message = f"frcnn's {name} has no second derivative, and no jvp"
+    if name in ("convolve", "convolve_nchw", "max_pool_nhwc"):
+        message += (
+            ". To keep MindSpore's own Conv2d and Dense, which have them, write "
+            "frcnn.patch(layers=False) or frcnn run --no-layers"
+        )
+    ys, xs = [f"y{i}" for i in range(outputs)], [f"x{i}" for i in range(inputs)]
+    return _defined(
+        f"    def construct(self, {', '.join(ys + xs)}):\n"
+        f"        return {tuple_text(ys) if op.returns_tuple else 'y0'}\n"
+        f"    def bprop(self, {', '.join(ys + xs)}, out, dout):\n"
+        f"        raise RuntimeError({message!r})\n"
+    )(auto_prefix=False)

@@ -9,6 +9,7 @@ from typing import Any
 
 from mindspore import Tensor, nn, ops
 from mindspore._c_expression import MixedPrecisionType, MSContext
+from mindspore._c_expression.amp import get_curr_amp_strategy
 from mindspore.common.seed import _get_graph_seed as graph_seeds
 from mindspore.ops._vmap.vmap_base import vmap_rules_getters
 from mindspore.ops.primitive import _pynative_executor, jit_context
@@ -39,6 +40,45 @@ def exporting() -> bool:
                 return True
             frame = frame.f_back
     return False
+
+
+def casting_automatically() -> bool:
+    """Whether PyNative mode is within a cell at the amp level "auto"."""
+    return get_curr_amp_strategy() is not None
+
+
+_CALLERS = (nn.Cell.__call__.__code__, nn.Cell._complex_call.__code__)
+
+
+def calls_at_once() -> bool:
+    """Within a `__get__` of `construct`: whether Python is about to call what it gets."""
+    return sys._getframe(2).f_code in _CALLERS
+
+
+_CELL_EXTRAS = (
+    "_lazy_forward_pre_hook",
+    "_lazy_forward_hook",
+    "_lazy_backward_pre_hook",
+    "_lazy_backward_hook",
+    "_saved_tensors_pack_hook",
+    "_recompute_cell",
+    "_has_config_recompute",
+    "_shard_fn",
+    "has_bprop",
+    "amp_strategy",
+)
+
+
+def is_plain_cell(cell: nn.Cell) -> bool:
+    """Whether a call of it is no more than its `construct`, in float32."""
+    own = vars(cell)
+    precise = own["mixed_precision_type"] in (None, MixedPrecisionType.FP32)
+    return precise and not any(map(own.get, _CELL_EXTRAS))
+
+
+def is_plain_operator(operator: ops.Primitive) -> bool:
+    """Whether it has no hint that would be lost if it were replaced."""
+    return operator.attrs.keys().isdisjoint(("recompute", "in_strategy", "dump"))
 
 
 def at_compile_time(function: Callable[..., Any]) -> Any:

@@ -13,7 +13,7 @@ from frcnn.kernels import cuda_library
 
 RNG = np.random.default_rng(0)
 FEATURES, ROIS = w.normal(RNG, 2, 8, 24, 40), w.rois(RNG, 9, 2, (24, 40))
-CPU_ONLY = {"convolve", "max_pool_nhwc"}
+CPU_ONLY = {"convolve", "convolve_nchw", "max_pool_nhwc"}
 
 
 @pytest.fixture

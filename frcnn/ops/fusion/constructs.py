@@ -1,0 +1,146 @@
+"""Takes the place of `construct` in the classes of cells, and decides for each call."""
+
+from functools import cache, partial
+from types import MethodType
+from typing import Any
+
+import mindspore as ms
+from mindspore import Tensor, nn
+
+from frcnn.ops import backend
+from frcnn.ops.fusion.planning import Plan
+from frcnn.ops.fusion.program import program
+from frcnn.ops.fusion.tracing import Trace, Uncovered, require, traceable
+from frcnn.ops.runtime import internals
+from frcnn.ops.runtime.eager import call_by_keywords
+from frcnn.ops.runtime.generated import define
+from frcnn.ops.runtime.graph import call_in_graph
+
+_STOCK_CLASSES = (nn.Conv2d, nn.Dense, nn.SequentialCell)
+
+
+def _shape(value: Any) -> Any:
+    if type(value) in (tuple, list):
+        return [_shape(item) for item in value]
+    require(isinstance(value, Tensor) and value.dtype == ms.float32 and all(value.shape))
+    return value.shape
+
+
+def _shape_in_graph(shape: Any, dtype: Any) -> Any:
+    if isinstance(dtype, tuple | list):
+        return list(map(_shape_in_graph, shape, dtype))
+    require(isinstance(dtype, type(ms.dtype.tensor_type)) and dtype.element_type() == ms.float32)
+    require(all(size > 0 for size in shape))
+    return tuple(shape)
+
+
+@ms.jit_class
+class _AsWritten:
+    def __init__(self, method: MethodType) -> None:
+        self.run = method
+
+
+class _Construct:
+    """A class's `construct`. Nothing is kept between calls, so any change to a cell is seen."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self.active = True
+
+    def __get__(self, cell: nn.Cell | None, owner: Any = None) -> Any:
+        if cell is None:
+            return self.function
+        if internals.calls_at_once():
+            return partial(self.call, cell)
+        # Perhaps for the compiler, which then has to see the original unless that is only layers.
+        try:
+            self._trace(cell)
+            require(not internals.exporting())
+        except Uncovered:
+            return MethodType(self.function, cell)
+        code = self.function.__code__
+        bound = _Bound(self, cell)
+        return MethodType(_compilable(code.co_varnames[: code.co_argcount])(bound), cell)
+
+    def _trace(self, cell: nn.Cell) -> Trace:
+        require(self.active and backend.preference() == "auto" and backend.device() == "CPU")
+        require(not internals.jit_context() and not internals.casting_automatically())
+        return Trace(cell, self.function)
+
+    def call(self, cell: nn.Cell, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            require(not kwargs and len(args) == self.function.__code__.co_argcount - 1)
+            shapes = _shape(args)
+            run = program(Plan(self._trace(cell), shapes), call_by_keywords).run
+        except Uncovered:
+            run = MethodType(self.function, cell)
+        return run(*args, **kwargs)
+
+    def for_graph(self, cell: nn.Cell, inputs: tuple[dict[str, Any], ...]) -> Any:
+        try:
+            require(not internals.exporting())
+            shapes = [_shape_in_graph(x["shape"], x["dtype"]) for x in inputs]
+            return program(Plan(self._trace(cell), shapes), call_in_graph)
+        except Uncovered:
+            return _AsWritten(MethodType(self.function, cell))
+
+
+@ms.jit_class
+class _Bound:
+    def __init__(self, construct: _Construct, cell: nn.Cell) -> None:
+        self.call = ms.ops.constexpr(partial(construct.call, cell), name="call")
+        self.prepare = internals.at_compile_time(lambda *inputs: construct.for_graph(cell, inputs))
+
+
+compiling = internals.compiling
+
+
+@cache
+def _compilable(names: tuple[str, ...]) -> Any:
+    """Makes functions with these parameters, which callers may name and MindSpore inspects."""
+    inputs = ", ".join(names[1:])
+    return define(
+        f"def NAME(_bound):\n"
+        f"    def construct({', '.join(names)}):\n"
+        f"        if compiling():\n"
+        f"            return _bound.prepare({inputs}).run({inputs})\n"
+        f"        return _bound.call({inputs})\n"
+        f"    return construct\n",
+        globals(),
+    )
+
+
+class Constructs:
+    """Replaces `construct` in the classes that there are and in those to come, until `undo`."""
+
+    def __init__(self) -> None:
+        self._replaced: list[tuple[type, _Construct]] = []
+        self._outermost = "__init_subclass__" not in vars(nn.Cell)
+        if not self._outermost:
+            return
+        classes = [nn.Cell]
+        for one in classes:
+            classes += type.__subclasses__(one)
+            self._replace(one)
+
+        def replace_in_new(one: Any, **options: Any) -> None:
+            super(nn.Cell, one).__init_subclass__(**options)
+            self._replace(one)
+
+        nn.Cell.__init_subclass__ = classmethod(replace_in_new)
+
+    def _replace(self, one: type) -> None:
+        function = vars(one).get("construct")
+        foreign = one.__module__.partition(".")[0] not in ("mindspore", "frcnn")
+        if (foreign or one in _STOCK_CLASSES) and traceable(function):
+            one.construct = construct = _Construct(function)  # type: ignore[attr-defined]
+            self._replaced.append((one, construct))
+
+    def undo(self) -> None:
+        if self._outermost:
+            del nn.Cell.__init_subclass__
+        for one, construct in self._replaced:
+            construct.active = False
+            if vars(one).get("construct") is construct:
+                one.construct = construct.function  # type: ignore[attr-defined]
+        self._replaced, self._outermost = [], False
