@@ -195,8 +195,13 @@ def _leaves_objects_out(objects: Objects, config: Config) -> bool:
 
 
 def _sample_counts(objects: Objects, config: Config) -> list[dict[str, int]]:
-    """Enough anchors, proposals and RoIs in a step for each object of a busy picture."""
+    """Enough anchors, proposals and RoIs for each object of a busy picture."""
     model, count = config.model, objects.count(0.9)
+    # The best proposals crowd round the easy objects, so the others are reached only far down the
+    # list. On a small picture a short list already covers all.
+    height, width = map(round, objects.picture_size())
+    pixels = math.prod(resized_size((height, width), config.data))
+    proposals = max(5 * count, min(20 * count, pixels // 1000))
 
     def doubled(needed: int, *names: str, most: float = math.inf) -> dict[str, int]:
         """All of `names`, until the first is what is needed or the last would pass `most`."""
@@ -208,8 +213,8 @@ def _sample_counts(objects: Objects, config: Config) -> list[dict[str, int]]:
     return [
         doubled(2 * count, "rpn_max_positive", "rpn_samples", most=4096),
         doubled(count, "roi_max_positive", "roi_samples", most=_MOST_ROIS),
-        doubled(5 * count, "train_proposals", most=10_000),
-        doubled(10 * count, "train_pre_nms", most=20_000),
+        *(doubled(proposals, f"{stage}_proposals", most=5000) for stage in ("train", "test")),
+        *(doubled(3 * proposals, f"{stage}_pre_nms", most=20_000) for stage in ("train", "test")),
     ]
 
 

@@ -31,7 +31,7 @@ from frcnn.training.step import LOSS_NAMES
 
 log = logging.getLogger(__name__)
 
-_SCORING_COST = 1 / 3  # of a picture, beside training on it
+_SCORING_COST = 0.5  # of a picture, beside training on it
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from frcnn.config import TrainConfig
 from frcnn.data.dataset import Dataset
 from frcnn.evaluation.results import Results
 
-# Pictures scored along the way, for each that is trained on. Scoring one costs about a third.
+# Pictures scored along the way, for each that is trained on. Scoring one costs about half as much.
 _SHARE = 0.2
 _LEAST_PICTURES, _LEAST_STEPS = 100, 50
 _USUAL_COUNT, _MOST_COUNT = 10, 20  # of validations in a run

@@ -89,6 +89,12 @@ def test_counts_rise_for_crowded_pictures():
     assert model.roi_max_positive > USUAL.model.roi_max_positive
 
 
+def test_only_large_busy_pictures_get_more_proposals():
+    assert choose_config(scenes(count=40)).model.test_proposals == USUAL.model.test_proposals
+    model = choose_config(scenes((1080, 1920), (30, 30), count=40)).model
+    assert model.test_proposals >= 800 and model.test_pre_nms >= 2400
+
+
 @pytest.mark.parametrize(("pictures", "ranks"), [(5, 1), (400, 1), (400, 16), (10_000, 1)])
 def test_the_length_suits_the_sets_size(pictures, ranks):
     train = choose_config(scenes(count=1, pictures=pictures), ranks=ranks).train
@@ -108,7 +114,12 @@ def test_what_is_set_wins_though_it_is_the_presets():
 
 
 def test_weights_keep_their_model_and_size_while_those_serve():
-    config = TINY.updated({"model": {"rpn_min_pos_iou": 0.3}, "data": {"size": (256, 256)}})
+    config = TINY.updated(
+        {
+            "model": {"rpn_min_pos_iou": 0.3, "test_proposals": 99, "train_proposals": 99},
+            "data": {"size": (256, 256)},
+        }
+    )
     init = Checkpoint(config, ("thing",), {})
     chosen = choose_config(scenes(), init=init)
     assert (chosen.model, chosen.data) == (config.model, config.data)
