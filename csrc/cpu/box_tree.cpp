@@ -1,5 +1,9 @@
 #include "cpu/box_tree.h"
 
+#include <array>
+
+#include "cpu/extent.h"
+
 namespace frcnn::cpu {
 namespace {
 
@@ -29,8 +33,7 @@ FRCNN_INLINE BoxOf<Vector> highest(const BoxOf<Vector>& b) {
 // Moves bit i of a byte to bit 4 * i.
 template <class Vector>
 UnsignedOf<Vector> spread(Vector scaled) {
-  const Vector byte = minimum(maximum(scaled, Vector{}), splat<Vector>(255));
-  auto v = UnsignedOf<Vector>(byte + Format<NumberOf<Vector>>::kRounder) & 0xFF;
+  auto v = nearest_cell(scaled, 255);
   v = (v | v << 12) & 0x000F000F;
   v = (v | v << 6) & 0x03030303;
   return (v | v << 3) & 0x11111111;
@@ -47,24 +50,25 @@ void arrange(const BoxOf<Number>* boxes, Item* items, int64_t count) {
   constexpr int kWidth = kLanesOf<Number>;
   const Buffer<BoxOf<Number>> own(count);
   for (int64_t i = 0; i < count; ++i) own[i] = boxes[index_of(items[i])];
-  const auto place = [&](int64_t i) {
+  const auto place = [&](int64_t i) {  // In quarters, so that no difference overflows
     const BoxOf<Vector> b = load_boxes(own + i, count - i);
-    const Vector w = b.x2 - b.x1, h = b.y2 - b.y1;
-    return BoxOf<Vector>{b.x1 + w * 0.5f, b.y1 + h * 0.5f, w * 0.5f, h * 0.5f};
+    const Vector x1 = b.x1 * 0.25f, y1 = b.y1 * 0.25f, x2 = b.x2 * 0.25f, y2 = b.y2 * 0.25f;
+    return std::array<Vector, 4>{x1 + x2, y1 + y2, x2 - x1, y2 - y1};
   };
-  BoxOf<Vector> low = place(0), high = low;
-  for (int64_t i = kWidth; i < count; i += kWidth) {
-    const BoxOf<Vector> p = place(std::min(i, count - kWidth));
-    low = each_min(p, low), high = each_max(p, high);
-  }
-  const BoxOf<Vector> from = lowest(low);
-  const Number scale = 255 / reduce_max(maximum(maximum(high.x1 - from.x1, high.y1 - from.y1),
-                                                maximum(high.x2 - from.x2, high.y2 - from.y2)));
+  Extent<Vector> extents[4];
   for (int64_t i = 0; i < count; i += kWidth) {
-    const BoxOf<Vector> p = place(i);
-    const auto code = spread((p.x1 - from.x1) * scale) << 3 |
-                      spread((p.y1 - from.y1) * scale) << 2 |
-                      spread((p.x2 - from.x2) * scale) << 1 | spread((p.y2 - from.y2) * scale);
+    const auto p = place(std::min(i, count - kWidth));
+    for (int k = 0; k < 4; ++k) extents[k].add(p[k]);
+  }
+  Number from[4], widest = 0;
+  for (int k = 0; k < 4; ++k) {
+    const auto [low, high] = extents[k].range();
+    from[k] = low, widest = maximum(high - low, widest);
+  }
+  for (int64_t i = 0; i < count; i += kWidth) {
+    const auto p = place(i);
+    UnsignedOf<Vector> code{};
+    for (int k = 0; k < 4; ++k) code = code << 1 | spread((p[k] - from[k]) * (255 / widest));
     for (int lane = 0; lane < kWidth && i + lane < count; ++lane) {
       items[i + lane] = item(uint32_t(code[lane]), index_of(items[i + lane]));
     }

@@ -3,13 +3,16 @@
 #include <vector>
 
 #include "cpu/box_tree.h"
-#include "cpu/nms_sweep.h"
+#include "cpu/nms_sieve.h"
 
 namespace frcnn::cpu {
 namespace {
 
 // Up to this many kept boxes, a scan of them all is quicker than a tree.
 constexpr int64_t kScanned = 96 * kLanes;
+// Between these, a sieve is quicker than either. At low thresholds it lets most pairs through.
+constexpr int64_t kFewestSieved = 12 * kLanes, kMostSieved = 3000 * kLanes;
+constexpr double kLowestSieved = 0.2;
 
 // Tests each box against those kept so far, and leaves at the first that suppresses it.
 template <class Number>
@@ -74,8 +77,11 @@ void number_classes(const int64_t* classes, const Item* order, int64_t count, ui
 template <class Number>
 int64_t suppress(const BoxOf<Number>* boxes, int64_t count, const Suppression& rule,
                  int32_t* kept) {
-  return std::min(count, rule.limit) <= kScanned ? by_scan(boxes, count, rule, kept)
-                                                 : by_tree(boxes, count, rule, kept);
+  const int64_t most = std::min(count, rule.limit);
+  if (most > kFewestSieved && most <= kMostSieved && rule.iou_threshold >= kLowestSieved) {
+    if (const int64_t total = by_sieve(boxes, count, rule, kept); total >= 0) return total;
+  }
+  return most <= kScanned ? by_scan(boxes, count, rule, kept) : by_tree(boxes, count, rule, kept);
 }
 
 template <class Shape>
@@ -118,9 +124,8 @@ int64_t suppress_by_class(const Shape* boxes, const uint32_t* classes, int64_t c
 }
 
 template <class Shape>
-void keep_best(const NmsArgs& x, const Item* order, const Shape* boxes, int64_t count,
-               int64_t done) {
-  const Suppression rule{x.iou_threshold, x.offset, std::min(x.max_output - done, count)};
+void keep_best(const NmsArgs& x, const Item* order, const Shape* boxes, int64_t count) {
+  const Suppression rule{x.iou_threshold, x.offset, std::min(x.max_output, count)};
   const Buffer<int32_t> kept(rule.limit);
   if (x.classes) {
     const Buffer<uint32_t> classes(count);
@@ -129,12 +134,12 @@ void keep_best(const NmsArgs& x, const Item* order, const Shape* boxes, int64_t 
   } else {
     count = suppress(boxes, count, rule, kept);
   }
-  for (int64_t i = 0; i < count; ++i) x.keep[done + i] = index_of(order[kept[i]]);
-  *x.count = done + count;
+  for (int64_t i = 0; i < count; ++i) x.keep[i] = index_of(order[kept[i]]);
+  *x.count = count;
   std::fill(x.keep + *x.count, x.keep + x.max_output, -1);
 }
 
-template void keep_best(const NmsArgs&, const Item*, const Rotated*, int64_t, int64_t);
+template void keep_best(const NmsArgs&, const Item*, const Rotated*, int64_t);
 template int64_t suppress(const Box*, int64_t, const Suppression&, int32_t*);
 template int64_t suppress_by_class(const Box*, const uint32_t*, int64_t, const Suppression&,
                                    int32_t*);
@@ -142,22 +147,32 @@ template int64_t suppress_by_class(const Box*, const uint32_t*, int64_t, const S
 namespace {
 
 template <class T>
+bool any_nan(const T* values, int64_t count) {
+  IntOf<VectorOf<T>> found{};
+  for (int64_t i = 0; i < count; i += kLanesOf<T>) {
+    const auto v = load(values + i, count - i);
+    found |= v != v;
+  }
+  return bits(found);
+}
+
+template <class T>
 void nms_of(const NmsArgs& x) {
   const T *given = static_cast<const T*>(x.boxes), *scores = static_cast<const T*>(x.scores);
   const auto score = [scores](int64_t i) { return to_number(scores[i]); };
   const Buffer<Item> order(x.n);
-  const bool sweeps = !x.classes && x.n > 24 * kLanesOf<T> && x.n <= 400 * kLanes;
-  const Swept swept = sweeps ? sweep(x, x.keep, order) : Swept{0, 0};
-  int64_t count = swept.left;
-  for (int64_t i = 0; !sweeps && i < x.n; ++i) {
-    const auto own = score(i);
-    order[count] = item(descending_key(own), i);
-    count += own == own && !has_nan(read_box(given + 4 * i));
+  int64_t count = x.n;
+  for (int64_t i = 0; i < count; ++i) order[i] = item(descending_key(score(i)), i);
+  if (any_nan(given, 4 * count) || any_nan(scores, count)) {
+    const auto lacking = [&](Item i) {
+      return std::isnan(score(index_of(i))) || has_nan(read_box(given + 4 * index_of(i)));
+    };
+    count = std::remove_if(order.data(), order + count, lacking) - order;
   }
   sort_best(order, count, count, score);
   const Buffer<BoxOf<NumberOf<T>>> boxes(count);
   for (int64_t i = 0; i < count; ++i) boxes[i] = read_box(given + 4 * index_of(order[i]));
-  keep_best(x, order, boxes.data(), count, swept.kept);
+  keep_best(x, order, boxes.data(), count);
 }
 
 template <class T>

@@ -24,9 +24,8 @@ template <class Shape>
 int64_t suppress_by_class(const Shape* boxes, const uint32_t* classes, int64_t count,
                           const Suppression& rule, int32_t* kept);
 
-// Fills x's outputs after the `done` indices that are there. `order` indexes the inputs.
+// Fills x's outputs. `order` indexes the inputs.
 template <class Shape>
-void keep_best(const NmsArgs& x, const Item* order, const Shape* boxes, int64_t count,
-               int64_t done);
+void keep_best(const NmsArgs& x, const Item* order, const Shape* boxes, int64_t count);
 
 }  // namespace frcnn::cpu

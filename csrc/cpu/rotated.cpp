@@ -154,7 +154,7 @@ void rotated_nms_of(const NmsArgs& x) {
   sort_best(order, count, count, score);
   const Buffer<Rotated> boxes(count);
   read_rotated(rows, count, [&](int64_t i) { return index_of(order[i]); }, boxes);
-  keep_best(x, order, boxes.data(), count, 0);
+  keep_best(x, order, boxes.data(), count);
 }
 
 }  // namespace

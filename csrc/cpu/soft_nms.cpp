@@ -60,7 +60,7 @@ class ScoreTree {
       BoxOf<Number> members[kWidth];
       for (int lane = 0; lane < kWidth; ++lane) {
         const int64_t slot = i * kWidth + lane, index = index_of(items[std::min(slot, count - 1)]);
-        members[lane] = boxes_[index];
+        members[lane] = box_of(index);
         leaves_[i].own.scores[lane] = slot < count ? maximum(scores[index], Number(0)) : kGone;
         leaves_[i].own.indices[lane] = int32_t(index);
       }
@@ -88,7 +88,7 @@ class ScoreTree {
     for (Scored best = contenders(depth_, 0).best(); best.score != kGone && total < limit;) {
       kept[total++] = item(descending_key(best.score), best.index);
       lowered[best.index] = best.score;
-      const PackOf<Vector> box = splat_pack(boxes_[best.index], offset_);
+      const PackOf<Vector> box = splat_pack(box_of(best.index), offset_);
       best = depth_ == 0 ? decay_leaf(0, box, best.index) : decay_node(depth_, 0, box, best.index);
     }
     return total;
@@ -104,6 +104,11 @@ class ScoreTree {
     BoundsOf<Vector> bounds;
     Contenders own;
   };
+
+  // A box that can overlap nothing, such as an infinite one, widens no bounds and reaches none.
+  BoxOf<Number> box_of(int64_t index) const {
+    return can_overlap(area(boxes_[index], offset_)) ? boxes_[index] : no_bounds<Number>().hull;
+  }
 
   const Contenders& contenders(int level, int64_t i) const {
     return level == 0 ? leaves_[i].own : nodes_[first_[level] + i].own;

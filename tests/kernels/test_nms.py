@@ -71,8 +71,38 @@ def test_pruning_is_exact_at_any_threshold_and_scale(rng, kind, threshold, scale
     given_boxes *= np.float32(scale)
     keep = kernels.nms(given_boxes, scores, threshold, offset=offset)
     assert_greedy(given_boxes, scores, threshold, keep, offset)
-    one_class = {"classes": np.zeros(1700), "offset": offset}  # Every box then enters the tree.
-    assert kernels.nms(given_boxes, scores, threshold, **one_class).tolist() == keep.tolist()
+    # Among so many, the boxes enter a tree. The empty ones come last and remove nothing.
+    padded = np.vstack([given_boxes, np.tile(np.float32([9, 9, 0, 0]), (48_000, 1))])
+    by_tree = kernels.nms(
+        padded, np.append(scores, np.full(48_000, -9, "f4")), threshold, offset=offset
+    )
+    assert by_tree[by_tree < 1700].tolist() == keep.tolist()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("threshold", [0.25, 0.5, 0.8])
+def test_the_least_alike_pairs_that_overlap_enough(target, dtype, threshold):
+    """One in a corner of the other, each way round, or the two crossed."""
+    rng = np.random.default_rng(0)
+    corners, sides = rng.uniform(0, 3000, (1200, 2)), rng.uniform(20, 60, (1200, 2))
+    share = threshold * 1.0001
+    crossed = 2 * share / (1 + share)
+    factors = np.tile([[share, 1], [1, 1 / share], [crossed, 1 / crossed]], (400, 1))
+    ends = np.vstack([corners + sides, corners + sides * factors])
+    given_boxes = np.hstack([np.tile(corners, (2, 1)), ends]).astype(dtype)
+    scores = -np.arange(2400, dtype=dtype)
+    keep = kernels.nms(given_boxes, scores, threshold)
+    assert_greedy(given_boxes, scores, threshold, keep)
+    assert (keep >= 1200).sum() < 50
+
+
+@pytest.mark.parametrize("count", [33, 65, 128, 129, 1000, 4096, 4097])
+def test_scores_that_differ_in_their_last_bits(target, count):
+    rng = np.random.default_rng(count)
+    scores = 1 + rng.integers(count * 9, size=count).astype("f4") * np.float32(2**-23)
+    scores[rng.integers(count, size=2)] = -np.inf, 1e30
+    keep = kernels.nms(np.zeros((count, 4), "f4"), scores, 0.5)
+    assert keep.tolist() == np.argsort(-scores, kind="stable").tolist()
 
 
 def test_400000_boxes():

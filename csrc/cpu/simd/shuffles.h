@@ -91,6 +91,15 @@ FRCNN_INLINE IntOf<VectorOf<T>> lanes_of(uint32_t set) {
 #endif
 }
 
+// The lanes whose bits are set, at the front.
+FRCNN_INLINE VI compress(VI v, uint32_t set) {
+#if FRCNN_LANES == 16
+  return VI(_mm512_maskz_compress_epi32(set, __m512i(v)));
+#else
+  return VI(permute(V(v), lanes_of(set)));
+#endif
+}
+
 // Transposes kLanes vectors in place.
 template <int kBit = 1>
 FRCNN_INLINE void transpose(V* rows) {

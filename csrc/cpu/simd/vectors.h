@@ -144,6 +144,14 @@ FRCNN_INLINE uint32_t at_least(Vector a, Vector b) {
 }
 #endif
 
+FRCNN_INLINE uint32_t nonzero(VI v) {
+#if FRCNN_LANES == 16
+  return _mm512_test_epi32_mask(__m512i(v), __m512i(v));
+#else
+  return bits(v != 0);
+#endif
+}
+
 // The bits of the first `count` lanes.
 template <class T = float>
 FRCNN_INLINE uint32_t first_lanes(int64_t count) {
