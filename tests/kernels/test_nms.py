@@ -93,7 +93,7 @@ def test_the_least_alike_pairs_that_overlap_enough(target, dtype, threshold):
     scores = -np.arange(2400, dtype=dtype)
     keep = kernels.nms(given_boxes, scores, threshold)
     assert_greedy(given_boxes, scores, threshold, keep)
-    assert (keep >= 1200).sum() < 50
+    assert (keep >= 1200).mean() < 0.1
 
 
 @pytest.mark.parametrize("count", [33, 65, 128, 129, 1000, 4096, 4097])
