@@ -78,7 +78,7 @@ def test_it_is_fetched_once_for_all_and_again_if_damaged(host, tmp_path):
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ({"spoil": lambda content: content[:-1] + b"?"}, "hash"),
+        ({"spoil": lambda content: content[:-4] + bytes(4)}, "hash"),
         ({"spoil": lambda content: content[:1000]}, "hash"),
         ({"status": 404}, "404"),
     ],
