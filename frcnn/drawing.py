@@ -1,6 +1,7 @@
 """Pictures with their detections drawn on."""
 
 import colorsys
+import math
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,10 +9,11 @@ import matplotlib
 from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from frcnn.data.pictures import to_rgb
+from frcnn.data.transforms import Size
 from frcnn.files import replacing
 from frcnn.inference.detections import Detections
 
-#: The comment in every file that `save` writes.
+#: The comment in every file that holds drawings.
 SIGNATURE = b"Drawn by frcnn"
 _GOLDEN_RATIO = 0.618034
 
@@ -32,11 +34,16 @@ def load_font(path: Path | None, size: int) -> ImageFont.FreeTypeFont:
         raise OSError(f"cannot use {path} as a font: {error}") from None
 
 
-def draw(picture: Image.Image, found: Detections, *, font: Path | None = None) -> Image.Image:
-    """An upright copy of a picture with each box, its class and its score. The best lie on top."""
+def draw(
+    picture: Image.Image, found: Detections, *, font: Path | None = None, tile: Size | None = None
+) -> Image.Image:
+    """An upright copy of a picture with each box, its class and its score. The best lie on top.
+
+    With a `tile`, lines and letters suit a picture of that size, as the objects do.
+    """
     canvas = to_rgb(picture).copy()
     pen = ImageDraw.Draw(canvas)
-    side = (canvas.width * canvas.height) ** 0.5
+    side = min(math.prod(canvas.size), 4 * math.prod(tile or canvas.size)) ** 0.5
     line = max(1, round(side / 300))
     face = load_font(font, max(9, round(side / 45)))
     tag_height = sum(face.getmetrics())

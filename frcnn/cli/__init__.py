@@ -15,7 +15,7 @@ COMMANDS = {
     "demo": "train, score and draw on generated pictures, with no download",
     "train": "train a detector on labelled pictures",
     "eval": "score a checkpoint or a results file, and show its mistakes",
-    "predict": "detect objects in pictures, and write JSON and labelled pictures",
+    "predict": "detect objects in pictures and videos, and write JSON and labelled copies",
     "export": "write a detector as ONNX or MindIR, to run without frcnn",
     "subset": "make a smaller COCO set, by class names and image counts",
     "mindrecord": "write a data set as MindRecord files",

@@ -1,6 +1,7 @@
 """What a detector finds in one picture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,9 +14,17 @@ class Detections:
     scores: np.ndarray  #: (N,) float32, from 0 to 1
     labels: np.ndarray  #: (N,) int32. Label k is `classes[k - 1]`.
     classes: tuple[str, ...]
+    file: Path | None = None  #: of a picture that was found in a folder
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def __getitem__(self, rows: np.ndarray) -> "Detections":
+        """Those in a mask, or at an array of indices."""
+        boxes, scores, labels = self.boxes[rows], self.scores[rows], self.labels[rows]
+        return replace(self, boxes=boxes, scores=scores, labels=labels)
+
+    __iter__ = None  # or Python would index it with numbers
 
     @property
     def names(self) -> list[str]:
@@ -24,5 +33,4 @@ class Detections:
 
     def above(self, threshold: float) -> "Detections":
         """Those that score at least `threshold`."""
-        keep = self.scores >= threshold
-        return Detections(self.boxes[keep], self.scores[keep], self.labels[keep], self.classes)
+        return self[self.scores >= threshold]

@@ -2,13 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 from support.models import tiny
 from support.pipeline import frcnn
 from support.torchvision_twin import unmatched
@@ -148,6 +151,19 @@ def test_a_detector_that_resizes_without_rounding_takes_floats(tmp_path):
     images, sizes = pad_pictures([noise(64, 96) * np.float32(0.9)])
     got = onnxruntime(tmp_path / "a.onnx")({"images": images, "image_sizes": sizes})
     assert assert_same(got, Detector.from_checkpoint(saved).model(images, sizes))
+
+
+def test_the_manuals_example_gives_what_predict_gives(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "deploying.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(noise(150, 170)).save("photo.jpg")
+    saved = checkpoint()
+    [every] = Detector.from_checkpoint(saved).predict("photo.jpg", threshold=0.05)
+    saved = replace(saved, threshold=float(every.scores[4:6].mean()))
+    export(saved, "detector.onnx")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], example := {})
+    assert example["names"] == every.names[:5]
+    np.testing.assert_allclose(example["boxes"], every.boxes[:5], atol=0.05)
 
 
 WITHOUT_FRCNN = """

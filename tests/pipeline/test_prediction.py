@@ -30,6 +30,7 @@ def test_paths_arrays_and_images_give_the_same(detector, shapes):
         bgr = np.array(image)[:, :, ::-1].copy()
         inputs = [path, str(path), image, bgr[:, :, ::-1], np.array(image.convert("RGBA"))]
         first, *others = detector.predict(inputs) + detector.predict(path)
+    others += detector.predict(path.read_bytes()) + detector.predict([bytearray(path.read_bytes())])
     assert len(first) > 0
     assert (np.diff(first.scores) <= 0).all()
     assert first.names == [detector.classes[label - 1] for label in first.labels]
@@ -38,6 +39,18 @@ def test_paths_arrays_and_images_give_the_same(detector, shapes):
     [best] = detector.predict([path], threshold=float(first.scores[0]))
     assert best.scores.tolist() == [s for s in first.scores if s == first.scores[0]]
     assert detector.predict([]) == []
+
+
+def test_a_folder_stands_for_its_pictures(detector, shapes, tmp_path):
+    paths = sorted((shapes / "val").iterdir())
+    results = detector.predict([shapes / "val", paths[0]], threshold=0)
+    assert [found.file for found in results] == [*paths, None]
+    for found, alone in zip(results, detector.predict(paths, threshold=0)):
+        np.testing.assert_array_equal(found.boxes, alone.boxes)
+    with pytest.raises(ValueError, match="found no pictures"):
+        detector.predict(tmp_path)
+    with pytest.raises(ValueError, match="of 4 bytes is not a picture"):
+        detector.predict(b"text")
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3000, 3), (3000, 2, 1), (1500, 2000, 3)])
@@ -72,7 +85,7 @@ def test_files_and_folders(predict, detector, tmp_path, capsys):
 
     entries = read(out / "predictions.json")
     assert ["error" in entry for entry in entries] == [False, True, False, False, False]
-    [found] = detector.predict(entries[0]["file"])
+    [found] = detector.predict(entries[0]["file"], threshold=0)
     assert [d["class"] for d in entries[0]["detections"]] == found.names != []
     np.testing.assert_allclose([d["box"] for d in entries[0]["detections"]], found.boxes, atol=0.01)
     assert predict(*command) == 1

@@ -13,6 +13,9 @@ from frcnn.spec import OPS
 from frcnn.spec.kinds import Four
 
 _DROPPED = -1e30  # The score of a candidate that is out. Not every runtime can take an infinity.
+# For symbols these give symbols, which NumPy's types do not tell.
+_where: Callable[..., Symbol] = np.where  # type: ignore[assignment]
+_concatenate: Callable[..., Symbol] = np.concatenate
 
 
 def _lowering(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -128,7 +131,7 @@ def _decoded(
     ends = image_sizes[:, [1, 0]].reshape(-1, *[1] * (deltas.ndim - 2), 2) - offset
     near, far = (np.minimum(node("Relu", x), ends) for x in (centres - halves, centres + halves))
     large = far - near + offset >= min_size
-    return np.concatenate([near, far], -1), large[..., 0] & large[..., 1]
+    return _concatenate([near, far], -1), large[..., 0] & large[..., 1]
 
 
 def _best(scores: Symbol, count: int) -> list[Symbol]:
@@ -177,14 +180,14 @@ def proposals(
         steps = _rows_at(level_deltas.reshape(batch, -1, 4), places)
         decoded, large = _decoded(anchors[places + first], steps, image_sizes, **coding)
         boxes.append(decoded)
-        best = np.where(large, best, _DROPPED)
+        best = _where(large, best, _DROPPED)
         ranked.append(_suppressed(decoded, best, iou_threshold, max_output))
         first = first + every.shape[1]
-    every = np.concatenate(ranked, 1)
+    every = _concatenate(ranked, 1)
     counts = graph.node("ReduceSum", (every > _DROPPED).astype(np.int64), [1])
     most = graph.node("ReduceMax", counts, keepdims=0)
     best, places = _best(every, np.minimum(np.maximum(most, 1), max_output))
-    return _rows_at(np.concatenate(boxes, 1), places), best, best > _DROPPED
+    return _rows_at(_concatenate(boxes, 1), places), best, best > _DROPPED
 
 
 @_lowering
@@ -219,8 +222,8 @@ def pyramid_roi_align(
         inputs = _planar(maps), own, pictures[rows[-1]]
         pooled.append(node("RoiAlign", *inputs, spatial_scale=scale, **options))
     counted = arange(rois.shape[0], np.int64)
-    order = node("ScatterElements", counted, np.concatenate(rows), counted)
-    return np.concatenate(pooled)[order].transpose(0, 2, 3, 1)
+    order = node("ScatterElements", counted, _concatenate(rows), counted)
+    return _concatenate(pooled)[order].transpose(0, 2, 3, 1)
 
 
 @_lowering
@@ -242,7 +245,7 @@ def detections(
     steps = graph.node("Slice", steps, graph.vector(0 - classes), [2**31 - 1], [2])
     steps = steps.with_dims(*valid.dims, "classes", 4)
     boxes, large = _decoded(proposals[:, :, None], steps, image_sizes, **coding)
-    scores = np.where((scores > score_threshold) & large & valid[..., None], scores, _DROPPED)
+    scores = _where((scores > score_threshold) & large & valid[..., None], scores, _DROPPED)
     scores = _suppressed(
         boxes.transpose(0, 2, 1, 3).reshape(-1, count, 4),
         scores.transpose(0, 2, 1).reshape(-1, count),
@@ -254,9 +257,9 @@ def detections(
     padded = graph.node("Pad", scores, [0, 0, 0, max_output], _DROPPED)
     best, places = graph.node("TopK", padded, [max_output], axis=1)
     real = best > _DROPPED
-    places = np.where(real, places, 0)
+    places = _where(real, places, 0)
     return (
-        np.where(real[..., None], _rows_at(boxes.reshape(batch, -1, 4), places), 0),
-        np.where(real, best, 0),
-        np.where(real, graph.node("Mod", places, classes) + 1, 0).astype(np.int32),
+        _where(real[..., None], _rows_at(boxes.reshape(batch, -1, 4), places), 0),
+        _where(real, best, 0),
+        _where(real, graph.node("Mod", places, classes) + 1, 0).astype(np.int32),
     )

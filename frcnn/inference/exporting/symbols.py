@@ -1,7 +1,6 @@
 """Values that write an ONNX graph as NumPy's arithmetic is done on them."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,6 @@ _UFUNCS = {
     "greater_equal": "GreaterOrEqual",
     "less": "Less",
     "bitwise_and": "And",
-    "logical_and": "And",
 }
 
 
@@ -181,7 +179,6 @@ class Symbol(Symbolic, NDArrayOperatorsMixin):
         forms: dict[Any, Callable[..., Symbol]] = {
             np.concatenate: self._concatenate,
             np.where: self._where,
-            np.take_along_axis: partial(self.graph.node, "GatherElements"),
         }
         return forms[function](*args, **options) if function in forms else NotImplemented
 

@@ -25,7 +25,7 @@ class _Detections(ms.nn.Cell):
 
 def write(model: FasterRCNN, dtype: Any, size: Size, metadata: dict[str, str], path: Path) -> None:
     """For one picture that is padded to `size`."""
-    inputs = ms.Tensor(np.zeros((1, *size, 3), dtype)), ms.Tensor(np.float32([size]))
+    inputs = ms.Tensor(np.zeros((1, *size, 3), dtype)), ms.Tensor([size], ms.float32)
     # MindSpore chooses the suffix, and makes its files read-only.
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, "detector.mindir")
