@@ -34,6 +34,9 @@ def cpu_targets() -> list[str]:
 def cpu_target() -> str:
     """The instruction set in use: FRCNN_CPU_TARGET if set, otherwise the best."""
 
+def quick_numbers() -> list[str]:
+    """The numbers that packed layers multiply sooner than plain ones here, quickest first."""
+
 def set_cpu_target(name: str) -> None: ...
 def num_threads() -> int:
     """The most threads that a call uses: FRCNN_NUM_THREADS if set, otherwise one a processor."""

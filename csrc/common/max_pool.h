@@ -5,9 +5,10 @@
 namespace frcnn {
 
 struct MaxPoolArgs {
-  const float* x;     // (batch, height, width, channels)
+  const void* x;      // (batch, height, width, channels)
   const float* grad;  // Like the pooled map; for the backward pass.
-  float* out;         // The pooled map, or the gradient of x.
+  void* out;          // The pooled map, or the gradient of x.
+  bool narrow;        // Whether x and the pooled map are bfloat16, and not float32.
   int64_t batch, height, width, channels, size, stride, padding;
 
   int64_t out_height() const { return (height + stride - 1) / stride; }

@@ -88,6 +88,28 @@ std::string cpu_target() { return target().name; }
 
 void set_cpu_target(const std::string& name) { load(name, "the CPU target"); }
 
+bool has_vnni([[maybe_unused]] int bits) {
+#if defined(__x86_64__)
+  if (bits == 512) return __builtin_cpu_supports("avx512vnni");
+#if __GNUC__ >= 11  // Older tools do not know the shorter encoding.
+  if (bits == 256) return __builtin_cpu_supports("avxvnni");
+#endif
+#endif
+  return false;
+}
+
+std::vector<std::string> quick_numbers() {
+  std::vector<std::string> names;
+#if defined(__x86_64__)
+  const int bits = target().name == "avx512" ? 512 : target().name == "avx2" ? 256 : 128;
+  if (has_vnni(bits)) names.push_back("int8");
+  // Processors with AVX-512 and no VNNI add on the two ports that multiply.
+  if (has_vnni(bits) || bits < 512) names.push_back("int16");
+  if (bits == 512 && __builtin_cpu_is("amd")) names.push_back("float32");
+#endif
+  return names;
+}
+
 Kernel cpu_kernel(const Op& op) { return target().kernels[op.index]; }
 
 }  // namespace frcnn

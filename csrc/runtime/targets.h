@@ -17,6 +17,13 @@ std::vector<std::string> cpu_targets();
 std::string cpu_target();
 void set_cpu_target(const std::string& name);
 
+// Whether the processor has VNNI's dot products for vectors of so many bits.
+bool has_vnni(int bits);
+
+// The numbers that `convolve_packed` multiplies sooner than `convolve` does float32, with this
+// processor and target. The quickest is first.
+std::vector<std::string> quick_numbers();
+
 Kernel cpu_kernel(const Op& op);
 
 // The file that holds this function, and MindSpore's entry points.

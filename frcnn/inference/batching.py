@@ -27,15 +27,19 @@ class Runner:
 
     Args:
         shared: whether other code holds the model. MindSpore does not tell when a parameter
-            changes, so only a model that is not shared can give way to a folded copy.
+            changes, so only a model that is not shared can give way to folded or packed weights.
     """
 
     def __init__(self, model: FasterRCNN, *, shared: bool = True) -> None:
         self._model, self._shared = model, shared
         self._folded: FasterRCNN | None = None
+        if model.native and not shared:
+            weights.pack(model)
 
     def share(self) -> FasterRCNN:
         """The model, which from now on is run as it stands."""
+        if not self._shared:
+            weights.unpack(self._model)
         self._shared = True
         if self._folded is not None:
             with _launching:

@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 #: Strides of the pyramid's levels. Anchors lie on all five; RoIs are pooled from the first four.
 STRIDES = (4, 8, 16, 32, 64)
 
-Precision = Literal["float32", "bfloat16", "float16"]
+Precision = Literal["float32", "bfloat16", "float16", "fast"]
 
 _POSITIVE = """width pyramid_channels head_channels pixel_std anchor_scales anchor_ratios
     rpn_samples rpn_stds train_pre_nms train_proposals test_pre_nms test_proposals roi_samples

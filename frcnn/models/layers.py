@@ -20,6 +20,7 @@ from frcnn.models import operators
 from frcnn.models.config import ModelConfig
 from frcnn.models.glue import Values, constant, counting, is_array, layer_ops
 from frcnn.models.operators import cast
+from frcnn.models.packed import PackedLayer
 
 #: Each batch norm's scale and shift, in the order of their `number`. None if none is needed.
 Folded = tuple[Sequence[Tensor], Sequence[Tensor]] | None
@@ -104,8 +105,25 @@ class Convolution(Part):
         self.bias: Tensor = _parameter(np.zeros(outputs, np.float32)) if self.norm is None else None
         self.stride, self.padding, self.relu = stride, size // 2, relu
         self.epsilon = setup.config.norm_epsilon
-        self.bfloat16 = setup.config.precision == "bfloat16"
+        self.bfloat16 = setup.config.precision in ("bfloat16", "fast")
         self.compute_type = operators.compute_type(setup.config.precision)
+        self.packed: PackedLayer | None = None
+
+    def __call__(
+        self, x: Values, residual: Values = None, norms: Folded = None, valid: Values = None
+    ) -> Values:
+        packed = self.packed
+        if packed and isinstance(x, np.ndarray) and (form := packed.form(x)):
+            return packed(x, form, residual, valid)
+        return super().__call__(x, residual, norms, valid)
+
+    def folded(self) -> tuple[np.ndarray, np.ndarray]:
+        """The scale and the bias of each output, which stand for any norm."""
+        if self.norm is None:
+            return np.ones(self.bias.shape, np.float32), self.bias.asnumpy()
+        norm = self.norm
+        scale = norm.gamma.asnumpy() / np.sqrt(norm.variance.asnumpy() + self.epsilon)
+        return scale, norm.beta.asnumpy() - norm.mean.asnumpy() * scale
 
     @property
     def saved_shape(self) -> tuple[int, ...]:

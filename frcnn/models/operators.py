@@ -24,6 +24,8 @@ def on_ascend() -> bool:
 
 def compute_type(precision: Precision) -> Any:
     """MindSpore has bfloat16 layers only for Ascend, so float32 stands in elsewhere."""
+    if precision == "fast":  # On the CPU it rests on the native kernels.
+        return ms.float32 if backend.device() == "CPU" else ms.float16
     return ms.float32 if precision == "bfloat16" and not on_ascend() else getattr(ms, precision)
 
 

@@ -10,6 +10,7 @@ from frcnn.models import foreign
 from frcnn.models.arrays import read_arrays, refuse_unknown, take
 from frcnn.models.faster_rcnn import FasterRCNN
 from frcnn.models.layers import Convolution
+from frcnn.models.packed import PackedLayer
 
 _CLASS_LAYERS = ("head.score.", "head.box.")
 # The commit of each depth's repository, so that a run starts from the same weights in any year.
@@ -94,19 +95,35 @@ def _download_imagenet(depth: int, width: int) -> str:
 
 def folded_copy(model: FasterRCNN) -> FasterRCNN:
     """A model for prediction alone, which has no norm to fold and no weight to cast."""
-    arrays = state(model)
-    for name in [name.removesuffix(".norm.gamma") for name in arrays if name.endswith(".gamma")]:
-        gamma, beta, mean, variance = (
-            arrays.pop(f"{name}.norm.{part}") for part in ("gamma", "beta", "mean", "variance")
-        )
-        scale = gamma / np.sqrt(variance + model.config.norm_epsilon)
-        arrays[f"{name}.weight"] *= scale
-        arrays[f"{name}.bias"] = beta - mean * scale
+    arrays = {name: x for name, x in state(model).items() if ".norm." not in name}
+    for name, layer in _layers(model).items():
+        scale, arrays[name.removesuffix("weight") + "bias"] = layer.folded()
+        arrays[name] *= scale
     copy = FasterRCNN(model.config, model.num_classes, None, native=model.native, folded=True)
     load_state(copy, arrays)
     for layer in _layers(copy).values():
         layer.cast_weights()
     return copy
+
+
+def pack(model: FasterRCNN) -> None:
+    """Lets a CPU model predict with packed copies of its weights. It then misses any change."""
+    finals = (model.rpn.score, model.rpn.box, model.head.score, model.head.box)
+    for layer in _layers(model).values():
+        layer.packed = PackedLayer(
+            layer.weight.asnumpy().reshape(layer.kernel_shape),
+            *layer.folded(),
+            fast=model.config.precision == "fast",
+            final=layer in finals,
+            stride=layer.stride,
+            padding=layer.padding,
+            relu=layer.relu,
+        )
+
+
+def unpack(model: FasterRCNN) -> None:
+    for layer in _layers(model).values():
+        layer.packed = None
 
 
 def overwrite(parameter: Parameter, values: np.ndarray) -> None:

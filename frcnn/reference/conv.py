@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from frcnn.reference.arrays import as_floats, defines
+from frcnn.spec.conv import WINOGRAD_POINTS, Number
 from frcnn.spec.kinds import Array
 
 
@@ -113,3 +114,39 @@ def convolve_backward(
         np.add.at(grad_residual, layer.residual_cells(grad_residual), grad)
         grads.append(grad_residual.reshape(np.shape(residual)))
     return tuple(map(as_floats, grads))
+
+
+def _unpacked(words: ArrayLike, terms: ArrayLike, number: Number) -> Array:
+    """The matrix of each part, with its padding."""
+    words = np.ascontiguousarray(words, np.int32)
+    parts, panels, _, width = words.shape
+    values = words[..., None].view(number).transpose(0, 2, 4, 1, 3)
+    return values.reshape(parts, -1, panels * width) * as_floats(terms)[:, :1].astype(float)
+
+
+def _taps(matrices: Array, tile: int) -> Array:
+    """The 3×3 filter whose polynomial has these values over Lagrange's denominators."""
+    points = WINOGRAD_POINTS[tile]
+    rows = [np.divide([1, p, p * p], np.prod([p - q for q in points if q != p])) for p in points]
+    back = np.linalg.pinv([*rows, [0, 0, 1]])
+    return np.tensordot(np.kron(back, back), matrices, 1)
+
+
+@defines
+def convolve_packed(
+    x: ArrayLike,
+    words: ArrayLike,
+    terms: ArrayLike,
+    bias: ArrayLike,
+    number: Number,
+    size: int,
+    tile: int,
+    **rest: Any,
+) -> Array:
+    """Only the weights are rounded here."""
+    matrices, inputs, outputs = _unpacked(words, terms, number), np.shape(x)[-1], np.size(bias)
+    window = (size, size, inputs) if np.ndim(x) == 4 else (inputs,)
+    if tile:
+        matrices = _taps(matrices[:, :inputs], tile)
+    weight = matrices[..., :outputs].reshape(-1, outputs)[: np.prod(window)]
+    return convolve(x, weight.reshape(*window, outputs), bias, **rest)

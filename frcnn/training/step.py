@@ -13,7 +13,7 @@ from frcnn.config import Config
 from frcnn.data import transforms
 from frcnn.data.loader import Batch
 from frcnn.distributed import Group
-from frcnn.models import on_arrays, weights
+from frcnn.models import on_arrays, operators, weights
 from frcnn.models.on_arrays import Traced
 from frcnn.ops import backend
 from frcnn.training.sgd import NativeSGD, PackedSGD, Rule
@@ -85,7 +85,8 @@ class Trainer:
             if model.native
             else PackedSGD(self.parameters, rules, compiled=self.compiled)
         )
-        automatic = _FLOAT16_LOSS_SCALE if config.model.precision == "float16" else 1.0
+        in_float16 = operators.compute_type(config.model.precision) == ms.float16
+        automatic = _FLOAT16_LOSS_SCALE if in_float16 else 1.0
         self.full_loss_scale = self.loss_scale = self.config.loss_scale or automatic
         self.steps_since_overflow = 0
         self._objective = _Objective(model)

@@ -54,6 +54,22 @@ def test_every_method_agrees_with_reference_at_any_thread_count(large, target, t
             np.testing.assert_array_equal(got, wanted)
 
 
+@pytest.mark.parametrize("shape", [(1, 16, 16, 16), (1, 65, 65, 64)], ids=["small tiles", "large"])
+@pytest.mark.parametrize(
+    ("taps", "offset", "share"),
+    [
+        ([0, 1, 0, 1, -4, 1, 0, 1, 0], 1e4, 1e-6),  # Nearly all of the input cancels.
+        ([0, 0, 0, 0, 0, 0, 0, 0, 1], 0, 1e-4),  # The transforms magnify a corner the most.
+    ],
+)
+def test_winograds_error_follows_the_inputs(shape, taps, offset, share, target):
+    rng, channels = np.random.default_rng(0), shape[-1]
+    x = offset + rng.choice([-1, 1], shape) * rng.uniform(0.9, 1, shape)
+    args = (x, np.reshape(taps, (3, 3, 1, 1)) * np.eye(channels), np.zeros(channels))
+    wrong = kernels.convolve(*args, padding=1) - reference.convolve(*args, padding=1)
+    assert np.abs(wrong).max() < share * np.abs(x).max() * np.abs(taps).sum()
+
+
 def test_bfloat16_stays_within_its_rounding(large):
     args, kwargs, expected = large
     assert max(map(error, both_passes(kernels, args, kwargs | {"bfloat16": True}), expected)) < 1e-2

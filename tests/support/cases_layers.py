@@ -4,6 +4,7 @@ import numpy as np
 
 from frcnn import reference
 from frcnn.check import workloads as w
+from frcnn.kernels.packing import pack_weight
 from support.cases import register, register_options
 
 
@@ -51,6 +52,29 @@ register_options("convolve", layer, EVERYTHING, epsilon=0.3)
 register_options("convolve_backward", layer_backward, EVERYTHING, epsilon=0.3, input_gradient=False)
 register("convolve", layer, *LAYERS)
 register("convolve_backward", layer_backward, *LAYERS)
+
+
+def packed(rng, number, tile, *variant):
+    (x, weight, bias), kwargs = layer(rng, *variant)
+    if "u" in variant[-1]:  # A row with no negative number is rounded in its own way.
+        x = np.maximum(x, 0)
+    arguments = pack_weight(weight, number, tile)
+    return (x, arguments.pop("words"), arguments.pop("terms"), bias), kwargs | arguments
+
+
+PACKED = (
+    (0, (0, 4, 4, 3), 5, 3, 1, 1, "u"),
+    (0, (2, 13, 18, 3), 20, 7, 2, 3, ""),
+    (0, (1, 9, 7, 70), 81, 1, 1, 0, "ru"),
+    (0, (2, 7, 9, 17), 48, 1, 2, 0, "h"),
+    (0, (11, 2100), 170, 1, 1, 0, "rv"),  # several parts, and groups of columns
+    (4, (2, 7, 9, 16), 48, 3, 1, 1, "ru"),
+    (6, (1, 13, 19, 80), 16, 3, 1, 1, "h"),
+)
+NUMBERS = ("int8", "int16", "float32")
+# The transforms would magnify the rounding of int8 too much.
+FORMS = [(n, *variant) for n in NUMBERS for variant in PACKED if n != "int8" or not variant[0]]
+register("convolve_packed", packed, *FORMS, ("int16", 0, (3, 6, 5, 3), 4, 3, 2, 1, "rvu"))
 
 
 def pool(rng, shape, size, stride, padding):

@@ -2,36 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
 
 #include "cpu/layers/conv_operands.h"
 
 namespace frcnn::cpu {
 namespace {
-
-// The valid items of a batch, so that the products can skip the others.
-class Items {
- public:
-  explicit Items(const ConvArgs& layer) : valid_(layer.valid), batch_(layer.batch) {
-    for (int64_t i = 0; valid_ && i < batch_; ++i) {
-      if (valid_[i]) list_.push_back(i);
-    }
-  }
-  Windows windows(const float* data, int64_t channels, Axis y, Axis x) const {
-    if (!valid_) return {data, batch_, channels, y, x};
-    return {data, int64_t(list_.size()), channels, y, x, list_.data()};
-  }
-  void clear_others(float* data, int64_t item_size) const {
-    for (int64_t i = 0; valid_ && i < batch_; ++i) {
-      if (!valid_[i]) std::fill_n(data + i * item_size, item_size, 0.0f);
-    }
-  }
-
- private:
-  const uint8_t* valid_;
-  int64_t batch_;
-  std::vector<int64_t> list_;
-};
 
 float deviation(const ConvArgs& l, int64_t j) { return std::sqrt(l.variance[j] + l.epsilon); }
 
@@ -52,16 +27,14 @@ class Folded {
   Buffer<float> values_;
 };
 
-Windows input_windows(const ConvArgs& l, const Items& items) {
-  return items.windows(l.x, l.inputs, {l.height, l.size_y, l.stride, l.padding, l.out_height()},
-                       {l.width, l.size_x, l.stride, l.padding, l.out_width()});
-}
-
 void convolve_windows(const Windows& x, const Filter& filter, const Results& results,
                       bool bfloat16) {
-  // Winograd's transforms would magnify bfloat16's rounding, and it is the faster of the two.
-  if (suits_winograd(x, filter.columns())) return convolve_winograd(x, filter, results);
-  convolve_direct(x, filter, results, bfloat16 && has_bfloat16());
+  const bool narrow = bfloat16 && has_bfloat16();
+  if (!suits_winograd(x, filter.columns())) return convolve_direct(x, filter, results, narrow);
+  // The transforms would magnify bfloat16's rounding. int16 has the bits to spare, and processors
+  // that multiply the one quickly do so with the other.
+  const bool rounds = narrow && x.rows() >= 512 && x.channels <= 8192;
+  (rounds ? convolve_winograd_int16 : convolve_winograd)(x, filter, results);
 }
 
 // Sums a matrix down its columns, in an order that does not depend on the number of threads.
@@ -142,18 +115,11 @@ void shrink(const float* grad, int64_t batch, int64_t height, int64_t width, int
 
 void convolve(const ConvArgs& l) {
   const FloatMode mode(FloatMode::kFlushSubnormals);  // They stall some processors.
-  const int64_t height = l.out_height(), width = l.out_width(), line = width * l.outputs;
-  const int shift = l.half_residual;
   const Items items(l);
-  items.clear_others(l.out, height * line);
+  items.clear_others(l.out, l.out_height() * l.out_width() * l.outputs);
   const Folded folded(l);
-  Results results{l.out, height * line, line, l.outputs, folded.bias, l.residual};
-  results.residual_height = (height + shift) >> shift;
-  results.residual_width = (width + shift) >> shift;
-  results.residual_shift = shift;
-  results.relu = l.relu;
-  convolve_windows(input_windows(l, items), {l.weight, folded.scale, l.inputs, l.outputs}, results,
-                   l.bfloat16);
+  convolve_windows(items.input_windows(l.x), {l.weight, folded.scale, l.inputs, l.outputs},
+                   layer_results(l, l.out, folded.bias, l.residual), l.bfloat16);
 }
 
 void convolve_backward(const ConvArgs& l) {
@@ -182,7 +148,7 @@ void convolve_backward(const ConvArgs& l) {
   const Folded folded(l);
   if (l.grad_x) input_gradient(l, items, folded.scale, grad);
 
-  const Windows x = input_windows(l, items);
+  const Windows x = items.input_windows(l.x);
   const Windows cell =
       items.windows(grad, l.outputs, {height, 1, 1, 0, height}, {width, 1, 1, 0, width});
   if (suits_winograd(x, l.outputs)) {

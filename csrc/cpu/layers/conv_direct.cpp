@@ -12,19 +12,6 @@ constexpr int64_t kBlockFloats = 128 << 10;  // of weights, which stay in the L2
 constexpr int64_t kMaxRows = 1020;           // that share one packing of the weights
 constexpr int64_t kMinRows = 96;
 
-// The size of the equal parts of at most `limit` that `total` splits into, in whole units.
-int64_t even_part(int64_t total, int64_t limit, int64_t unit) {
-  return round_up(ceil_div(total, std::max<int64_t>(1, ceil_div(total, limit))), unit);
-}
-
-struct Range {
-  int64_t first, count;
-};
-
-Range part(int64_t index, int64_t size, int64_t total) {
-  return {index * size, std::min(size, total - index * size)};
-}
-
 // How a product is cut up and done.
 struct Method {
   int64_t depth;

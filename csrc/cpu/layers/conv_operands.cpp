@@ -11,7 +11,8 @@ inline float* in_panels(float* out, int64_t depth, int64_t row, int64_t column) 
 
 }  // namespace
 
-const float* Windows::find(Position at, int64_t first, int64_t count) const {
+template <class T>
+const T* WindowsOf<T>::find(Position at, int64_t first, int64_t count) const {
   const int64_t run = x.size * channels, line = first < run ? 0 : first / run;
   const int64_t row = at.y * y.stride - y.padding + line;
   const int64_t start = (at.x * x.stride - x.padding) * channels + first - line * run;
@@ -20,14 +21,15 @@ const float* Windows::find(Position at, int64_t first, int64_t count) const {
   return together ? cell(at.item, row, 0) + start : nullptr;
 }
 
-void Windows::copy(Position at, int64_t first, int64_t count, float* out) const {
+template <class T>
+void WindowsOf<T>::copy(Position at, int64_t first, int64_t count, float* out) const {
   // Each line of a window is one run of the map, with padding at either end.
   const int64_t run = x.size * channels, left = (at.x * x.stride - x.padding) * channels;
   const int64_t line = first < run ? 0 : first / run, width = x.extent * channels;
   int64_t row = at.y * y.stride - y.padding + line, skip = first - line * run;
   const bool inside = row >= 0 && row - line + y.size <= y.extent && left >= 0 &&
                       left + run + kLanes <= width;  // with room to read whole vectors
-  for (const float* in = inside ? cell(at.item, row, 0) + left : nullptr; inside; in += width) {
+  for (const T* in = inside ? cell(at.item, row, 0) + left : nullptr; inside; in += width) {
     const int64_t length = std::min(count, run - skip);
     for (int64_t k = 0; k < length; k += kLanes) store(out + k, load(in + skip + k));
     if (count == length) return;
@@ -35,7 +37,7 @@ void Windows::copy(Position at, int64_t first, int64_t count, float* out) const 
   }
   for (; count > 0; skip = 0, ++row) {
     const int64_t length = std::min(count, run - skip), start = left + skip;
-    const float* in = cell(at.item, row, 0);
+    const T* in = cell(at.item, row, 0);
     const int64_t begin = in ? std::clamp<int64_t>(-start, 0, length) : length;
     const int64_t end = std::clamp(width - start, begin, length);
     for (int64_t k = 0; k < begin; k += kLanes) store(out + k, V{});
@@ -44,6 +46,9 @@ void Windows::copy(Position at, int64_t first, int64_t count, float* out) const 
     out += length, count -= length;
   }
 }
+
+template struct WindowsOf<float>;
+template struct WindowsOf<BFloat16>;
 
 void Filter::pack(int64_t first_row, int64_t depth, int64_t first_column, int64_t width,
                   float* out) const {

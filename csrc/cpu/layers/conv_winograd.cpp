@@ -1,13 +1,12 @@
 // 3×3 convolution with a quarter or a fifth of the multiplications. The map is cut into tiles of
 // 4×4 or 6×6 outputs. Transformed, a tile is 36 or 64 points, and the layer is one matrix product
 // at each point.
-#include "cpu/layers/conv_operands.h"
-#include "cpu/layers/winograd.h"
+#include "cpu/layers/winograd_tiles.h"
 
 namespace frcnn::cpu {
 namespace {
 
-using winograd::transform;
+using winograd::PointBuffer, winograd::Points, winograd::transform;
 using Small = winograd::F<4>;
 using Large = winograd::F<6>;
 
@@ -17,37 +16,16 @@ constexpr int64_t kFewTiles = 96;
 constexpr int64_t kBlockTiles = 48, kGradientTiles = 144;
 constexpr int64_t kWeightRows = 64;  // Input channels that are transformed at a time.
 
-// One matrix for each point.
-struct Points {
-  float* data;
-  int64_t row_step, step;
-
-  float* at(int64_t point, int64_t row = 0) const { return data + point * step + row * row_step; }
-  Points from(int64_t row) const { return {at(0, row), row_step, step}; }
-};
-
-struct PointBuffer {
-  PointBuffer(int64_t count, int64_t rows, int64_t row_step)
-      : memory(count * odd_lines(rows * row_step)),
-        points{memory.data(), row_step, odd_lines(rows * row_step)} {}
-  Buffer<float> memory;
-  Points points;
-};
-
 template <class F>
 class Tiling {
  public:
   Tiling(const Windows& x, int64_t outputs)
       : x_(x),
+        tiles_(x, outputs),
         inputs_(x.channels),
         outputs_(outputs),
-        down_(ceil_div(x.y.extent, kTile)),
-        across_(ceil_div(x.x.extent, kTile)),
-        count_(x.batch * down_ * across_),
-        work_(product_work(double(count_ + 16) * kPoints * (inputs_ + 16) * (outputs + 16))),
-        zeros_(std::max(inputs_, outputs)) {
-    std::fill_n(zeros_.data(), std::max(inputs_, outputs), 0.0f);
-  }
+        count_(tiles_.count()),
+        work_(tiles_.work()) {}
 
   int64_t count() const { return count_; }
 
@@ -65,7 +43,7 @@ class Tiling {
         }
       }
       for (int64_t t = 0; t < count_; ++t) {
-        finish_tile(t, sums.points.from(t), results, first, end - first);
+        tiles_.finish_tile(t, sums.points.from(t), results, first, end - first);
       }
     });
   }
@@ -96,7 +74,7 @@ class Tiling {
                           next_weights);
       }
       for (int64_t t = first; t < end; ++t)
-        finish_tile(t, out.from(t - first), results, 0, outputs_);
+        tiles_.finish_tile(t, out.from(t - first), results, 0, outputs_);
     });
   }
 
@@ -144,7 +122,7 @@ class Tiling {
   }
 
  private:
-  static constexpr int kTile = F::kTile, kSpan = F::kSpan, kPoints = F::kPoints;
+  static constexpr int kSpan = F::kSpan, kPoints = F::kPoints;
 
   // Transformed tiles of the input and of the output's gradient. Their product sums over tiles.
   struct Factors {
@@ -158,33 +136,8 @@ class Tiling {
     PointBuffer x, grad;
   };
 
-  Position corner(int64_t tile) const {
-    return {tile / across_ / down_, tile / across_ % down_ * kTile, tile % across_ * kTile};
-  }
-
-  // Transforms a tile of a map, with any margin that the transform takes, into a row of `out`.
-  template <class Transform>
-  void transform_cells(const Windows& map, int64_t tile, Points out) const {
-    constexpr int kFrom = Transform::kFrom, kMargin = (kFrom - kTile) / 2;
-    const Position at = corner(tile);
-    const float* cells[kFrom][kFrom];
-    for (int i = 0; i < kFrom * kFrom; ++i) {
-      const float* cell = map.cell(at.item, at.y + i / kFrom - kMargin, at.x + i % kFrom - kMargin);
-      cells[i / kFrom][i % kFrom] = cell ? cell : zeros_.data();
-    }
-    const int64_t channels = map.channels, next_tile = kTile * channels;
-    for (int64_t c = 0; c < channels; c += kLanes) {
-      transform<Transform>(
-          [&](int y, int x) {
-            prefetch(cells[y][x], c + next_tile);
-            return load(cells[y][x] + c);
-          },
-          [&](int y, int x, V value) { store(out.at(y * kSpan + x) + c, value); });
-    }
-  }
-
   void transform_input(int64_t tile, Points out) const {
-    transform_cells<typename F::Input>(x_, tile, out);
+    tiles_.template transform_cells<typename F::Input>(x_, tile, out);
   }
 
   void transform_factors(const Windows& grad, int64_t first, int64_t count,
@@ -192,7 +145,8 @@ class Tiling {
     parallel_ranges(count, 8, work_, [&](int64_t begin, int64_t end) {
       for (int64_t t = begin; t < end; ++t) {
         transform_input(first + t, out.x.points.from(t));
-        transform_cells<typename F::OutputGradient>(grad, first + t, out.grad.points.from(t));
+        tiles_.template transform_cells<typename F::OutputGradient>(grad, first + t,
+                                                                    out.grad.points.from(t));
       }
     });
   }
@@ -217,34 +171,6 @@ class Tiling {
     }
   }
 
-  // Turns a row of `in` into `width` channels of a tile's results.
-  void finish_tile(int64_t tile, Points in, const Results& results, int64_t first,
-                   int64_t width) const {
-    const Position at = corner(tile);
-    float* outs[kTile][kTile] = {};
-    const float* addends[kTile][kTile] = {};
-    for (int i = 0; i < kTile * kTile; ++i) {
-      const Position cell{at.item, at.y + i / kTile, at.x + i % kTile};
-      if (cell.y >= x_.y.extent || cell.x >= x_.x.extent) continue;
-      outs[i / kTile][i % kTile] = results.out(cell);
-      addends[i / kTile][i % kTile] = results.addend(cell);
-    }
-    const bool rectify = results.relu;
-    const int64_t next_tile = kTile * results.x_step;
-    for (int64_t j = 0, c = first; j < width; j += kLanes, c += kLanes) {
-      const V bias = results.bias ? load(results.bias + c) : V{};
-      const auto write = [&](int y, int x, V value) {
-        if (!outs[y][x]) return;
-        prefetch(outs[y][x], c + next_tile);
-        value += bias;
-        if (addends[y][x]) value += load(addends[y][x] + c);
-        store(outs[y][x] + c, rectify ? relu(value) : value);
-      };
-      transform<typename F::Output>([&](int y, int x) { return load(in.at(y * kSpan + x) + j); },
-                                    write);
-    }
-  }
-
   // Turns rows of `in` into the same rows of each tap of the weights' gradient.
   void finish_weights(Points in, int64_t rows, int64_t width, float* out) const {
     const int64_t tap = inputs_ * outputs_;
@@ -258,10 +184,12 @@ class Tiling {
   }
 
   const Windows& x_;
-  const int64_t inputs_, outputs_, down_, across_, count_;
-  const double work_;  // Of the whole layer. It decides the threads for each of its steps.
-  const Buffer<float> zeros_;
+  const winograd::Tiles<F> tiles_;
+  const int64_t inputs_, outputs_, count_;
+  const double work_;
 };
+
+}  // namespace
 
 // Large tiles save products, but their weights take longer to transform, and they waste more at the
 // edges and round less well.
@@ -272,8 +200,6 @@ bool large_tiles_pay(const Windows& x, int64_t outputs) {
   };
   return std::min(x.channels, outputs) >= 64 && 20 * cost(6) < 19 * cost(4);
 }
-
-}  // namespace
 
 bool suits_winograd(const Windows& x, int64_t outputs) {
   const auto same = [](const Axis& a) {

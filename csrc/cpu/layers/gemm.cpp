@@ -21,20 +21,6 @@ FRCNN_INLINE V pair(V low, V high) {
   return V((VU(low) + 0x8000) >> 16 | ((VU(high) + 0x8000) & 0xffff0000));
 }
 
-FRCNN_INLINE void stream(float* out, V value) {
-#ifdef FRCNN_X86
-  FRCNN_X86(stream_ps)(out, value);
-#else
-  store(out, value);
-#endif
-}
-
-// Some of the upcoming lines; at least one.
-struct Lines {
-  const float* const* first;
-  int64_t count;
-};
-
 // One tile: the strip times `Vectors` vectors of columns, which start at column `first`.
 template <int Vectors, bool Paired>
 void multiply_tile(const Strip& left, const float* right, int64_t right_step, int64_t depth,
@@ -60,9 +46,9 @@ void multiply_tile(const Strip& left, const float* right, int64_t right_step, in
   // Narrow panels have short steps, so they prefetch only now and then.
   constexpr int kSteps = kPanelVectors == 4 ? 1 : 4;
   const int64_t rounds = depth / kSteps;
-  const int64_t pace = std::min(1 << 16, int(lines.count << 16) / int(rounds + 1));
+  const int64_t pace = lines.pace(rounds);
   for (int64_t round = rounds, line = 0; round > 0; --round, line += pace) {
-    __builtin_prefetch(lines.first[line >> 16], 0, 2);
+    lines.fetch(line);
 #pragma GCC unroll 1
     for (int k = 0; k < kSteps; ++k) step();
   }
@@ -129,8 +115,7 @@ void multiply(const Strip& left, const Panels& right, int64_t depth, int64_t col
   const float* panel = right.data;
   for (int64_t first = 0, line = 0; first < columns; first += kPanel, line += share) {
     const int64_t width = std::min(kPanel, columns - first);
-    const int64_t count = std::min(share, upcoming.count() - line);
-    const Lines lines = count > 0 ? Lines{upcoming.lines() + line, count} : Lines{&right.data, 1};
+    const Lines lines = upcoming.lines(line, share);
     const Tile tile = tiles[ceil_div(width, kLanes) - 1];
     if (first) panel += right.panel_step;
     if (width % kLanes == 0) {

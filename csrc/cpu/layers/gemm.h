@@ -28,9 +28,19 @@ inline T relu(T x) {
   return x < 0 ? T{} : x;
 }
 
+// Writes an aligned vector past the cache.
+FRCNN_INLINE void stream(float* out, V value) {
+#ifdef FRCNN_X86
+  FRCNN_X86(stream_ps)(out, value);
+#else
+  store(out, value);
+#endif
+}
+
 // Starts fetching data[offset] into the L2 cache. It may lie outside the array.
-inline void prefetch(const float* data, int64_t offset) {
-  __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(data) + offset * sizeof(float)), 0, 2);
+template <class T>
+FRCNN_INLINE void prefetch(const T* data, int64_t offset) {
+  __builtin_prefetch(reinterpret_cast<const void*>(uintptr_t(data) + offset * sizeof(T)), 0, 2);
 }
 
 // The left factor. Element (i, k) is row[i][k * step], and all six rows must be readable.
@@ -56,21 +66,43 @@ struct Target {
   bool stream = false;  // Writes past the cache. Rows must be whole, aligned lines.
 };
 
+// Some of the upcoming lines; at least one.
+struct Lines {
+  const char* const* first;
+  int64_t count;
+
+  // What to add to a position, which has 16 bits of fraction, to pass them in so many rounds.
+  int64_t pace(int64_t rounds) const {
+    return std::min(1 << 16, int(count << 16) / int(rounds + 1));
+  }
+  // Unless it is inlined early, GCC drops the call as one that does nothing.
+  FRCNN_INLINE void fetch(int64_t position) const {
+    __builtin_prefetch(first[position >> 16], 0, 2);
+  }
+};
+
 // Cache lines that the next strip needs. They are fetched one by one while a product keeps the core
 // busy, which costs nothing. A burst of prefetches would stall it.
 class Upcoming {
  public:
-  void add(const float* data, int64_t count) {
-    const int64_t lines = std::min(ceil_div(count, kLine), kCapacity - count_);
-    for (int64_t i = 0; i < lines; ++i) lines_[count_ + i] = data + i * kLine;
+  Upcoming() { lines_[0] = reinterpret_cast<const char*>(this); }
+  template <class T>
+  void add(const T* data, int64_t count) {
+    const int64_t lines = std::min(ceil_div(count * sizeof(T), 64), kCapacity - count_);
+    for (int64_t i = 0; i < lines; ++i) {
+      lines_[count_ + i] = reinterpret_cast<const char*>(data) + i * 64;
+    }
     count_ += lines;
   }
-  const float* const* lines() const { return lines_; }
   int64_t count() const { return count_; }
+  Lines lines(int64_t first, int64_t most) const {
+    if (first >= count_) return {lines_, 1};
+    return {lines_ + first, std::min(most, count_ - first)};
+  }
 
  private:
   static constexpr int64_t kCapacity = 1024;
-  const float* lines_[kCapacity];
+  const char* lines_[kCapacity];
   int64_t count_ = 0;
 };
 

@@ -18,10 +18,12 @@ FRCNN_INLINE void for_each_cell(const MaxPoolArgs& a, int64_t item, int64_t y, i
 }
 
 // The greatest of each channel from `c` on, or NaN if there is one.
-FRCNN_INLINE V window_max(const MaxPoolArgs& a, int64_t item, int64_t y, int64_t x, int64_t c) {
+template <class T>
+FRCNN_INLINE V window_max(const MaxPoolArgs& a, const T* in, int64_t item, int64_t y, int64_t x,
+                          int64_t c) {
   V best = splat<V>(-INFINITY);
   for_each_cell(a, item, y, x, [&](int64_t at) {
-    const V value = load(a.x + at + c, a.channels - c);
+    const V value = load(in + at + c, a.channels - c);
     best = value != value ? value : maximum(value, best);
   });
   return best;
@@ -29,39 +31,45 @@ FRCNN_INLINE V window_max(const MaxPoolArgs& a, int64_t item, int64_t y, int64_t
 
 double work(const MaxPoolArgs& a) { return 0.2 * a.batch * a.height * a.width * a.channels; }
 
-}  // namespace
-
-void max_pool_nhwc(const MaxPoolArgs& a) {
+template <class T>
+void pool(const MaxPoolArgs& a) {
+  const T* in = static_cast<const T*>(a.x);
   const int64_t height = a.out_height(), width = a.out_width();
   parallel_ranges(a.batch * height, 8, work(a), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row) {
       const int64_t item = row / height, y = row % height;
       for (int64_t x = 0; x < width; ++x) {
-        float* out = a.out + (row * width + x) * a.channels;
+        T* out = static_cast<T*>(a.out) + (row * width + x) * a.channels;
         for (int64_t c = 0; c < a.channels; c += kLanes) {
-          store(out + c, window_max(a, item, y, x, c), a.channels - c);
+          store(out + c, window_max(a, in, item, y, x, c), a.channels - c);
         }
       }
     }
   });
 }
 
+}  // namespace
+
+void max_pool_nhwc(const MaxPoolArgs& a) { a.narrow ? pool<BFloat16>(a) : pool<float>(a); }
+
 // The first cell that holds a window's maximum gets its gradient.
 void max_pool_nhwc_backward(const MaxPoolArgs& a) {
   const int64_t height = a.out_height(), width = a.out_width();
+  const float* in = static_cast<const float*>(a.x);
+  float* out = static_cast<float*>(a.out);
   const int64_t item_size = a.height * a.width * a.channels;
   parallel_for(a.batch, 3 * work(a), [&](int64_t item) {
-    std::fill_n(a.out + item * item_size, item_size, 0.0f);
+    std::fill_n(out + item * item_size, item_size, 0.0f);
     const float* grad = a.grad + item * height * width * a.channels;
     for (int64_t y = 0; y < height; ++y) {
       for (int64_t x = 0; x < width; ++x, grad += a.channels) {
         for (int64_t c = 0; c < a.channels; c += kLanes) {
           const int64_t count = a.channels - c;
-          const V best = window_max(a, item, y, x, c);
+          const V best = window_max(a, in, item, y, x, c);
           V left = load(grad + c, count);
           for_each_cell(a, item, y, x, [&](int64_t at) {
-            const VI found = load(a.x + at + c, count) == best;
-            store(a.out + at + c, load(a.out + at + c, count) + (found ? left : V{}), count);
+            const VI found = load(in + at + c, count) == best;
+            store(out + at + c, load(out + at + c, count) + (found ? left : V{}), count);
             left = found ? V{} : left;
           });
         }

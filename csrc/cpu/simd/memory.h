@@ -41,7 +41,13 @@ using Bits32 = uint32_t __attribute__((vector_size(4 * kLanes)));
 FRCNN_INLINE V load(const BFloat16* p) {
   Bits16 bits;
   memcpy(&bits, p, sizeof bits);
+#if FRCNN_LANES == 16  // GCC would widen it in two halves.
+  return V(Bits32(_mm512_cvtepu16_epi32(__m256i(bits))) << 16);
+#elif FRCNN_LANES == 8
+  return V(Bits32(_mm256_cvtepu16_epi32(__m128i(bits))) << 16);
+#else
   return V(__builtin_convertvector(bits, Bits32) << 16);
+#endif
 }
 
 // Bytes, widened to one a lane.
