@@ -69,7 +69,7 @@ class RegionProposalNetwork(Part):
         """The best boxes (B, P, 4), and which of them are not padding. They get no gradient."""
         config = self.config
         outputs = [self.construct(detached(level, anchors)) for level in levels]
-        boxes, _, valid = box_ops(anchors).proposals(
+        found = box_ops(anchors).proposals(
             [detached(scores, anchors) for scores, _ in outputs],
             [detached(deltas, anchors) for _, deltas in outputs],
             anchors,
@@ -82,7 +82,7 @@ class RegionProposalNetwork(Part):
             offset=config.offset,
             channels_last=self.channels_last,
         )
-        return boxes, valid
+        return found[0], found[2]  # An export warns of a result that is unpacked to `_`.
 
     def sample(
         self, anchors: Values, image_sizes: Values, boxes: Values, labels: Values, seed: Values

@@ -135,6 +135,7 @@ def test_the_command_writes_standard_operators_and_metadata(tmp_path, capsys):
         ((source, "--overwrite"), "never replaced"),
         ((out, "--size", 64, 64), "any size"),
         ((out, "--format", "mindir"), "named *.mindir"),
+        ((tmp_path / "a.mindir", "--format=mindir", "--set=model.roi_sampling_ratio=0"), "no form"),
     ):
         assert frcnn(*command, *options) == 1
         assert message in capsys.readouterr().err

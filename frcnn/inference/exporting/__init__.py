@@ -39,6 +39,8 @@ def export(
         raise ValueError("an ONNX file takes pictures of any size; only MindIR is given one")
     if format == "mindir" and path.suffix != ".mindir":
         raise ValueError(f"MindSpore loads only files that are named *.mindir, and {path} is not")
+    if format == "mindir" and not checkpoint.config.model.roi_sampling_ratio:
+        raise ValueError("MindIR has no form for model.roi_sampling_ratio = 0; set 2, or use ONNX")
     size = _input_size(size, data)
     require_replaceable(path, _SIGNATURE, overwrite=overwrite)
     # As `transforms.prepare` gives them.
