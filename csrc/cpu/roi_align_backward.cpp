@@ -1,7 +1,7 @@
 // Each task owns a part of the gradient and adds the RoIs to it in one fixed order. So there are no
 // atomics, and the bits do not depend on the number of threads.
 #include "common/roi_align.h"
-#include "cpu/roi_taps.h"
+#include "cpu/roi_lines.h"
 
 namespace frcnn::cpu {
 namespace {
@@ -18,22 +18,22 @@ struct Prefetcher {
 
 constexpr int kWidestShared = 32;
 
-// `rows` is scratch for the map's height times min(pooled_w, kWidestShared) cells.
-template <int kTaps, class Cell>
-FRCNN_INLINE void spread(const Cell* bins, int pooled_w, const RoiTaps& roi, Cell* slab,
-                         int64_t stride, Cell* rows, Prefetcher ahead) {
+// `rows` is scratch for the RoI's height times min(pooled_w, kWidestShared) cells.
+template <int kTaps>
+FRCNN_INLINE void spread(const V* bins, int pooled_w, const RoiTaps& roi, V* const* slab, V* rows,
+                         Prefetcher ahead) {
   const AxisTaps y = roi.y, x = roi.x;
   const int columns = kTaps ? kTaps : x.count;
   // Where bins share rows of the map, summing them first touches each row only once.
   const bool shared =
       y.end - y.first < (y.end_bin - y.first_bin) * y.count && pooled_w <= kWidestShared;
   for (int by = y.first_bin, filled = y.first; shared && by < y.end_bin; ++by) {
-    const Cell* grad = bins + by * pooled_w;
+    const V* grad = bins + by * pooled_w;
     for (const Tap *down = y.of(by), *end = down + y.count; down < end; ++down) {
       for (; filled < down->at; ++filled)
-        std::fill_n(rows + (filled - y.first) * pooled_w, pooled_w, Cell{});
-      Cell* row = rows + (down->at - y.first) * pooled_w;
-      const Cell weight = splat<Cell>(down->weight);
+        std::fill_n(rows + (filled - y.first) * pooled_w, pooled_w, V{});
+      V* row = rows + (down->at - y.first) * pooled_w;
+      const V weight = splat<V>(down->weight);
       if (filled == down->at) {
         for (int bx = 0; bx < pooled_w; ++bx) row[bx] = grad[bx] * weight;
         ++filled;
@@ -47,10 +47,10 @@ FRCNN_INLINE void spread(const Cell* bins, int pooled_w, const RoiTaps& roi, Cel
     Tap fixed[kTaps + 1];  // Local, so that they stay in registers.
     std::copy_n(x.of(bx), kTaps, fixed);
     const Tap* across = kTaps ? fixed : x.of(bx);
-    const auto add = [&](int64_t at, Cell value) {
-      Cell* row = slab + at * stride;
+    const auto add = [&](int64_t at, V value) {
+      V* row = slab[at];
       for (int i = 0; i < columns; ++i) {
-        row[across[i].at] = fma(value, splat<Cell>(across[i].weight), row[across[i].at]);
+        row[across[i].at] = fma(value, splat<V>(across[i].weight), row[across[i].at]);
       }
       ahead.step();
     };
@@ -66,26 +66,26 @@ FRCNN_INLINE void spread(const Cell* bins, int pooled_w, const RoiTaps& roi, Cel
 
 // A task is one slab of one map. Rows are cleared just before their first use, and written out once
 // the RoIs have moved past them.
-template <class Cell, class T>
+template <class T>
 void channels_first(const RoiAlignArgs& x, const RoiPlan& plan, double work, bool stream) {
-  constexpr int kChannels = kCellChannels<Cell>;
-  const int64_t area = int64_t(x.pooled_h) * x.pooled_w, slabs = ceil_div(x.channels, kChannels);
+  const int64_t area = int64_t(x.pooled_h) * x.pooled_w, slabs = ceil_div(x.channels, kLanes);
   parallel_for(x.batch * x.num_levels * slabs, work, [&](int64_t task) {
-    const int64_t group = task / slabs, channel = task % slabs * kChannels;
+    const int64_t group = task / slabs, channel = task % slabs * kLanes;
     const Map<T> map(x, group);
-    const int64_t channels = std::min<int64_t>(kChannels, x.channels - channel);
-    const int64_t plane = map.height * map.width, stride = slab_stride(map.width);
+    const int64_t channels = std::min<int64_t>(kLanes, x.channels - channel);
+    const int64_t plane = map.height * map.width,
+                  held = tallest(plan.begin(group), plan.end(group));
     if (plane == 0) return;
-    const Buffer<Cell> slab(map.height * stride), bins(area + kLanes),
-        rows(map.height * std::min(x.pooled_w, kWidestShared));
-    const Buffer<float> planes(map.width * kChannels + kLanes);
+    const Slab slab(map.height, map.width, std::max<int64_t>(held, 1));
+    const Buffer<V> bins(area + kLanes), rows(held * std::min(x.pooled_w, kWidestShared));
+    const Buffer<float> planes(map.width * kLanes + kLanes);
     int64_t written = 0, cleared = 0;
     const auto write_rows = [&](int64_t end) {
       for (bool blank = false; written < end; ++written) {
         if (written < cleared) {
-          to_planes(slab + written * stride, map.width, planes);
+          to_planes(slab.rows()[written], map.width, planes);
         } else if (!std::exchange(blank, true)) {
-          std::fill_n(planes.data(), map.width * kChannels, 0.0f);
+          std::fill_n(planes.data(), map.width * kLanes, 0.0f);
         }
         for (int64_t c = 0; c < channels; ++c) {
           write_out(map.data + (channel + c) * plane + written * map.width, planes + c * map.width,
@@ -96,7 +96,7 @@ void channels_first(const RoiAlignArgs& x, const RoiPlan& plan, double work, boo
     for (const RoiTaps* roi = plan.begin(group); roi < plan.end(group); ++roi) {
       write_rows(roi->y.first);
       for (cleared = std::max(cleared, written); cleared < roi->y.end; ++cleared) {
-        std::fill_n(slab + cleared * stride, stride, Cell{});
+        std::fill_n(slab.rows()[cleared], slab.stride, V{});
       }
       const auto grad = [&](const RoiTaps* of) {
         return static_cast<const T*>(x.pooled) + (of->row * x.channels + channel) * area;
@@ -106,7 +106,7 @@ void channels_first(const RoiAlignArgs& x, const RoiPlan& plan, double work, boo
                              reinterpret_cast<const char*>(next + channels * area)};
       to_cells(grad(roi), area, channels, area, bins.data());
       with_tap_count(roi->x.count, [&](auto taps) {
-        spread<taps.value>(bins.data(), x.pooled_w, *roi, slab.data(), stride, rows.data(), ahead);
+        spread<taps.value>(bins.data(), x.pooled_w, *roi, slab.rows(), rows.data(), ahead);
       });
     }
     write_rows(map.height);
@@ -122,15 +122,7 @@ FRCNN_INLINE void spread_row(const T* grad, const AxisTaps& x, float weight, int
     const T* from = grad + bx * channels;
     for (const Tap *across = x.of(bx), *end = across + x.count; across < end; ++across) {
       if (across->weight == 0) break;
-      float* to = row + across->at * channels;
-      const V both = splat<V>(weight * across->weight);
-      int64_t c = 0;
-#pragma GCC unroll 4
-      for (; c + kLanes <= channels; c += kLanes)
-        store(to + c, fma(load(from + c), both, load(to + c)));
-      if (const int64_t rest = channels - c) {
-        store(to + c, fma(load(from + c, rest), both, load(to + c, rest)), rest);
-      }
+      add_scaled(from, splat<V>(weight * across->weight), channels, row + across->at * channels);
     }
   }
 }
@@ -138,7 +130,6 @@ FRCNN_INLINE void spread_row(const T* grad, const AxisTaps& x, float weight, int
 // A task is a band of rows of one map, small enough for the cache.
 template <class T>
 void channels_last(const RoiAlignArgs& x, const RoiPlan& plan, double work, bool stream) {
-  constexpr int64_t kBandFloats = 160 << 10;
   struct Band {
     int64_t group, first, end;
   };
@@ -183,11 +174,12 @@ void roi_align_backward(const RoiAlignArgs& x) {
     size += x.batch * x.channels * x.levels[i].height * x.levels[i].width;
   }
   const double work = plan.work + 0.2 * double(size);
-  with_cell(x, [&](auto cell, auto stored) {
+  with_features(x.type, [&](auto stored) {
     using T = decltype(stored);
     const bool stream = size * int64_t(sizeof(T)) >= kStreamBytes;
+    if (plan.by_lines) return spread_by_lines(x, plan, work, stream);
     x.channels_last ? channels_last<T>(x, plan, work, stream)
-                    : channels_first<decltype(cell), T>(x, plan, work, stream);
+                    : channels_first<T>(x, plan, work, stream);
   });
 }
 

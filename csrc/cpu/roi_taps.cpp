@@ -100,12 +100,37 @@ RoiPlan::RoiPlan(const RoiAlignArgs& x) : rois_(x.count), starts_(x.batch * x.nu
   std::sort(rois_.begin(), rois_.end(), [](const RoiTaps& a, const RoiTaps& b) {
     return std::tie(a.group, a.y.first, a.row) < std::tie(b.group, b.y.first, b.row);
   });
-  for (const RoiTaps& roi : rois_) {
-    ++starts_[roi.group + 2];
-    work += 4.0 + double(roi.y.count) * roi.x.count;
-  }
+  for (const RoiTaps& roi : rois_) ++starts_[roi.group + 2];
   for (size_t i = 1; i < starts_.size(); ++i) starts_[i] += starts_[i - 1];
-  work *= 0.3 * x.pooled_h * x.pooled_w * double(ceil_div(x.channels, kLanes));
+  choose_method(x);
+}
+
+// By rough costs in cycles. The thread count has no say, since the methods round differently.
+void RoiPlan::choose_method(const RoiAlignArgs& x) {
+  constexpr int64_t kLargestSlab = 16 << 20;
+  const double slabs = double(ceil_div(x.channels, kLanes)), bins = double(x.pooled_h) * x.pooled_w;
+  const double step = x.channels_last ? double(x.channels) : 1;
+  const double lines = double(x.pooled_h) * double(x.channels) / step;
+  double of_channels = 0, of_lines = 0;
+  bool slabs_fit = true;
+  for (int64_t group = 0; group < x.batch * x.num_levels; ++group) {
+    double pixels = 0;
+    for (const RoiTaps* roi = begin(group); roi < end(group); ++roi) {
+      const double across = roi->x.count, down = roi->y.count, span = roi->x.end - roi->x.first;
+      pixels += (span + kLanes) * (roi->y.end - roi->y.first);
+      of_channels += slabs * (100 + bins * (4 + across * down * (x.channels_last ? 1.5 : 0.5)));
+      const double columns = step * std::min(span, 8 * across * x.pooled_w);
+      of_lines +=
+          400 + lines * double(ceil_div(roi->y.count, 4)) * (40 + 8 * columns / kLanes) +
+          std::ceil(lines / kLanes) * (100 + 4 * columns + step * x.pooled_w * (4 + across));
+    }
+    if (x.channels_last) continue;
+    const RoiLevel& level = x.levels[group / x.batch];
+    of_channels += 5 * slabs * std::min(pixels, double(level.height * level.width));
+    slabs_fit &= tallest(begin(group), end(group)) * level.width * sizeof(V) <= kLargestSlab;
+  }
+  by_lines = !slabs_fit || (of_lines < of_channels && step < kLanes);
+  work = 0.3 * (by_lines ? of_lines : of_channels);
 }
 
 }  // namespace frcnn::cpu

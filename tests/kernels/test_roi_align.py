@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -109,3 +112,36 @@ def test_each_roi_pools_from_its_own_level(face):
     ]
     got = face.pyramid_roi_align(features, rois, 1, spatial_scales=(1 / 4, 1 / 8, 1 / 16, 1 / 32))
     np.testing.assert_allclose(got.ravel(), [4, 4, 8, 8, 16, 32, 32, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(("size", "ratio"), [((5, 3), 2), ((4, 9), 0), ((40, 33), 1)])
+def test_crops_of_a_picture(target, threads, channels_last, size, ratio):
+    """Bins far apart, bins of many pixels and bins of less than one, over several bands of rows."""
+    rng = np.random.default_rng(0)
+    shape = (2, 200, 700, 3) if channels_last else (2, 3, 200, 700)
+    picture, rois = w.normal(rng, *shape), loose_rois(rng, 14, 2, (200, 700))
+    rois[:2, 1:] = [650, 190, 20, 5], [-400, -90, 300, 120]
+    options = {"spatial_scales": [1], "sampling_ratio": ratio, "channels_last": channels_last}
+    crops = reference.pyramid_roi_align([picture], rois, size, **options)
+    back = reference.pyramid_roi_align_backward(crops, rois, [shape], **options)
+    results = []
+    for count in (1, 5):
+        threads(count)
+        got = kernels.pyramid_roi_align([picture], rois, size, **options)
+        results.append((got, *kernels.pyramid_roi_align_backward(crops, rois, [shape], **options)))
+    assert disagreement(results[0], (crops, *back), "pyramid_roi_align") is None
+    assert_same_bits(*results)
+
+
+@pytest.mark.parametrize("channels", [3, 16])
+def test_scratch_follows_the_rois(channels):
+    code = f"""
+import numpy as np, pathlib, re
+from frcnn import kernels
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+picture, before = np.zeros((1, {channels}, 2000, 2000), "f4"), peak()
+kernels.roi_align(picture, [[0, 0, 0, 2000, 2000]] * 8, 32)
+print(peak() - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 32 << 10  # KiB

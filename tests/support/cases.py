@@ -291,6 +291,7 @@ for op, build in (
     register(op, build, (4, 0), (0, 3), (1, 9), (3, 9), (16, 1), (17, 20), (40, 60))
     register(op, build, *product([5], [24], [1, (3, 11), 14], [0, 1, 3], MODES))
     register(op, build, (5, 24, 3, -1), (5, 24, 3, -2, "inclusive"))
+    register(op, build, (1, 9, (20, 18), 0, "legacy", "float16"), (3, 9, (33, 2), 2))
     register(op, build, (19, 12, 7, 2, "inclusive", "float16"), (2, 12, 4, 0, "legacy", "float16"))
     register(op, spoiled(build), *product([1, 18], [60], [3], [0, 2], MODES), into=HOSTILE)
 for op, build in (
