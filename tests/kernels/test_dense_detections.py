@@ -75,3 +75,21 @@ def test_torchvision():
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         kernels.dense_detections(**{"boxes": BOXES, "scores": SCORES, **options})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"agnostic": True}, {"max_per_class": 3}, {"best_label": True}, {"pre_nms": 5000}],
+    ids=str,
+)
+@pytest.mark.parametrize("levels", [7, 10_000])
+def test_many_candidates_that_never_fill_the_output(options, levels):
+    rng = np.random.default_rng(0)
+    boxes = np.vstack([w.around(rng, w.scattered(rng, 2), 1990, 0.04), w.scattered(rng, 10)])
+    scores = np.float32(rng.integers(levels, size=(1, 2000, 5)) / levels)
+    scores[:, -10:] /= 3
+    args = (boxes[None], scores)
+    options = options | {"score_threshold": 0.05, "iou_threshold": 0.6, "max_output": 90}
+    got = kernels.dense_detections(*args, **options)
+    assert not got[2].all()
+    np.testing.assert_equal(got, reference.dense_detections(*args, **options))
