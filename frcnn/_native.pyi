@@ -14,6 +14,11 @@ def kernel(
 ) -> Callable[[dict[str, Any]], Any]:
     """The op on NumPy arrays. `convert(name, value, dtype)` makes one of any other input."""
 
+def shortcut(
+    op: Any, convert: Callable[..., Any]
+) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
+    """The same from a call's args and kwargs. It gives NotImplemented in place of any error."""
+
 def plan(
     name: str,
     arguments: dict[str, Any],

@@ -58,25 +58,32 @@ class Arrays final : public Tensors {
       const Tensor tensor = describe(array);
       const bool aligned = reinterpret_cast<uintptr_t>(tensor.data) % type_size(type) == 0;
       if (tensor.type == type && aligned && array.flags() & py::array::c_style) return use(tensor);
+      // A slice, or scores beside wider boxes: no value changes, so there is nothing to check.
+      if (tensor.type == type || (tensor.type == DType::kFloat32 && type == DType::kFloat64)) {
+        return hold(input, [&] {
+          using Api = py::detail::npy_api;
+          constexpr int kFlags =
+              py::array::c_style | Api::NPY_ARRAY_ALIGNED_ | Api::NPY_ARRAY_ENSUREARRAY_;
+          return Api::get().PyArray_FromAny_(array.ptr(), dtype(type).release().ptr(), 0, 0, kFlags,
+                                             nullptr);
+        });
+      }
     }
     const py::tuple call = py::make_tuple(name.text, input, dtype(type));
-    PyObject* converted =
-        sleeping_at_exit([&] { return PyObject_CallObject(convert_.ptr(), call.ptr()); });
-    if (!converted) throw py::error_already_set();
-    input = py::reinterpret_steal<py::object>(converted);
-    return use(describe(py::reinterpret_borrow<py::array>(input)));
+    return hold(input, [&] { return PyObject_CallObject(convert_.ptr(), call.ptr()); });
   }
 
   void* make(DType type, const Shape& shape) override {
     const int64_t bytes = shape.size() * type_size(type);
-    py::array::ShapeContainer dims(shape.dims, shape.dims + shape.rank);
     py::object& output = outputs_[made_++];
     elements_ += shape.size();
     if (bytes < kPooledBytes) {
-      output = py::array(dtype(type), std::move(dims));
+      output = empty(dtype(type), shape);
     } else {
       void* block = acquire(size_t(bytes));
-      output = py::array(dtype(type), std::move(dims), block, py::capsule(block, release));
+      output =
+          py::array(dtype(type), py::array::ShapeContainer(shape.dims, shape.dims + shape.rank),
+                    block, py::capsule(block, release));
     }
     return py::reinterpret_borrow<py::array>(output).mutable_data();
   }
@@ -104,6 +111,21 @@ class Arrays final : public Tensors {
     return py::reinterpret_borrow<py::dtype>(type);
   }
 
+  // Cuts a counted op's outputs to the rows that its last one counts. They are copies, since a view
+  // would keep the whole buffer alive.
+  void keep_filled_rows() {
+    const auto last = py::reinterpret_borrow<py::array>(outputs_[--made_]);
+    const int64_t count = *static_cast<const int64_t*>(last.data());
+    for (size_t i = 0; i < made_; ++i) {
+      const auto whole = py::reinterpret_borrow<py::array>(outputs_[i]);
+      Shape shape(whole.shape(), whole.ndim());
+      shape.dims[0] = count;
+      py::array part = empty(whole.dtype(), shape);
+      memcpy(part.mutable_data(), whole.data(), part.nbytes());
+      outputs_[i] = std::move(part);
+    }
+  }
+
   py::object result(bool as_tuple) {
     if (!as_tuple) return outputs_[0];
     py::tuple all(made_);
@@ -119,6 +141,16 @@ class Arrays final : public Tensors {
   static py::dtype dtype(DType type) {
     constexpr int kNumPyNumbers[] = {11, 23, -1, 5, 7, 0, 2, 12};
     return type == DType::kBFloat16 ? bfloat16() : py::dtype(kNumPyNumbers[int(type)]);
+  }
+
+  // py::array's own constructors allocate lists of the sizes and strides.
+  static py::array empty(py::dtype type, const Shape& shape) {
+    const auto& numpy = py::detail::npy_api::get();
+    PyObject* array =
+        numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, type.release().ptr(), shape.rank,
+                                    shape.dims, nullptr, nullptr, 0, nullptr);
+    if (!array) throw py::error_already_set();
+    return py::reinterpret_steal<py::array>(array);
   }
 
   static Tensor describe(const py::array& array) {
@@ -161,6 +193,15 @@ class Arrays final : public Tensors {
     const py::handle input = arguments_[name.text];
     return name.item < 0 ? py::reinterpret_borrow<py::object>(input)
                          : DictOptions::item(input, name.item);
+  }
+
+  // Puts the new array that `conversion` returns in the input's place.
+  template <class Conversion>
+  Tensor hold(py::object& input, const Conversion& conversion) {
+    PyObject* converted = sleeping_at_exit(conversion);
+    if (!converted) throw py::error_already_set();
+    input = py::reinterpret_steal<py::object>(converted);
+    return use(describe(py::reinterpret_borrow<py::array>(input)));
   }
 
   const Tensor& use(const Tensor& tensor) {

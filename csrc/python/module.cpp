@@ -3,6 +3,7 @@
 #include "ops/plan.h"
 #include "python/arrays.h"
 #include "python/options.h"
+#include "python/shortcut.h"
 #include "runtime/threads.h"
 
 namespace frcnn {
@@ -53,6 +54,7 @@ void define(py::module_& module) {
   module.attr("OPS") = py::frozenset(names);
   module.attr("BFLOAT16") = Arrays::bfloat16();
   module.def("kernel", kernel);
+  module.def("shortcut", Shortcut::function);
   module.def("plan", plan);
   module.def("library_path", library_path);
   module.def("cpu_targets", cpu_targets);

@@ -13,16 +13,22 @@ namespace py = pybind11;
 
 class DictOptions final : public Options {
  public:
-  // A dozen string comparisons cost less than making one Python string to look up.
+  static constexpr size_t kMaxArguments = 32;
+
+  DictOptions() = default;
+
   explicit DictOptions(const py::dict& arguments) {
     if (arguments.size() > kMaxArguments) reject("too many arguments");
     for (const auto& [key, value] : arguments) {
       const char* name = PyUnicode_AsUTF8(key.ptr());
       if (!name) throw py::error_already_set();
-      entries_[count_++] = {name, value.ptr()};
+      add(name, value);
     }
   }
 
+  void add(const char* name, py::handle value) { entries_[count_++] = {name, value.ptr()}; }
+
+  // A dozen string comparisons cost less than making one Python string to look up.
   py::handle operator[](const char* name) const {
     for (size_t i = 0; i < count_; ++i) {
       const char* known = entries_[i].name;
@@ -40,6 +46,12 @@ class DictOptions final : public Options {
     if (PyUnicode_Check(value.ptr())) {
       option.kind = Option::kWord, option.word = value.cast<std::string_view>();
       return option;
+    }
+    if (PyLong_CheckExact(value.ptr())) {  // The general route would make a float of it.
+      int overflow;
+      option.values[0] = double(PyLong_AsLongLongAndOverflow(value.ptr(), &overflow));
+      option.kind = Option::kNumber, option.count = 1;
+      if (!overflow) return option;
     }
     const Py_ssize_t length = length_of(value);
     option.kind = length < 0 ? Option::kNumber : Option::kNumbers;
@@ -73,7 +85,6 @@ class DictOptions final : public Options {
   }
 
  private:
-  static constexpr size_t kMaxArguments = 32;
   struct {
     const char* name;
     PyObject* value;
