@@ -122,22 +122,10 @@ def _sorted_out(views: Sequence[_View]) -> tuple[list[_View], list[_View]]:
                 theirs = other.cuts(found.boxes)
                 better = (theirs <= cuts).all(axis=1) & (theirs < cuts).any(axis=1)
                 kept &= ~better | _passes(found.boxes, other.window).any(axis=1)
-            kept &= ~_are_parts(view, is_cut, other)
         whole.append(replace(view, found=found[kept & ~is_cut]))
         if (kept & is_cut).any():
             cut.append(replace(view, found=found[kept & is_cut]))
     return whole, cut
-
-
-def _are_parts(view: _View, is_cut: np.ndarray, other: _View) -> np.ndarray:
-    """Which of a view's boxes are what it could see of an object that `other` saw whole."""
-    own, boxes = view.found, other.found.boxes
-    leaves = _passes(boxes, view.window).any(axis=1)
-    larger = other.found[leaves & ~other.cuts(boxes).any(axis=1)]
-    same_place = kernels.box_iou(own.boxes, view.sees(larger.boxes)) > _SAME
-    # A piece may look like another class. A doubtful object explains no sure one.
-    same_class = is_cut[:, None] | (own.labels[:, None] == larger.labels)
-    return (same_place & same_class & (2 * larger.scores > own.scores[:, None])).any(axis=1)
 
 
 def _stitched(views: Sequence[_View]) -> Iterator[Detections]:

@@ -139,7 +139,7 @@ def test_the_command_writes_standard_operators_and_metadata(tmp_path, capsys):
     ):
         assert frcnn(*command, *options) == 1
         assert message in capsys.readouterr().err
-    assert frcnn(*command, out, "--overwrite", "--set", "model.precision=bfloat16") == 0
+    assert frcnn(*command, out, "--overwrite", "--set", "model.precision=fast") == 0
     assert out.read_bytes() == first
     assert frcnn(*command, out, "--overwrite", "--set", "model.max_detections=7") == 0
     assert onnx.load(out).graph.output[1].type.tensor_type.shape.dim[1].dim_value == 7

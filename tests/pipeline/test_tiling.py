@@ -8,6 +8,8 @@ from support.pipeline import read
 
 from frcnn import Detector
 from frcnn.config import Config
+from frcnn.inference.detections import Detections
+from frcnn.inference.tiling import detect_in_tiles
 from frcnn.kernels import box_iou
 
 TILE = (96, 128)
@@ -100,6 +102,27 @@ def test_a_long_thin_object_is_stitched():
     boxes = np.array([[30, 101, 650, 102]])
     detector = Detector(Colours(smallest=6), CONFIG, "ab")
     assert_each_is_found_once(*detector.predict(painted(boxes, (300, 700)), tile=True), boxes, 1)
+
+
+@pytest.mark.parametrize(
+    ("large", "score", "label", "kept"),
+    [
+        ((0, 0, 100, 80), 0.7, 1, [0.8]),  # A finer tile had it in view, and saw something else.
+        ((0, 0, 100, 80), 0.9, 1, [0.9, 0.8]),
+        ((0, 0, 200, 150), 0.9, 1, [0.9]),  # No finer tile could tell a part from the whole.
+        ((0, 0, 200, 150), 0.9, 2, [0.9, 0.8]),
+        ((0, 0, 200, 150), 0.7, 1, [0.8, 0.7]),
+    ],
+)
+def test_a_small_box_within_one_from_a_coarser_tile(large, score, label, kept):
+    rows = {1: [[10, 10, 40, 40, 0.8, 1]], 2: [[*large, score, label]]}
+
+    def look(windows):
+        for x, y, _, _, zoom in windows:
+            table = np.float32(rows[zoom] if x == y == 0 else []).reshape(-1, 6)
+            yield Detections(table[:, :4], table[:, 4], table[:, 5].astype(np.int32), ("a", "b"))
+
+    assert detect_in_tiles(look, (192, 256), TILE, 0.5).scores == pytest.approx(kept)
 
 
 def test_tiles_have_the_training_scale_and_are_advised(caplog):
