@@ -42,6 +42,9 @@ def cpu_target() -> str:
 def quick_numbers() -> list[str]:
     """The numbers that packed layers multiply sooner than plain ones here, quickest first."""
 
+def keep_memory(keep: bool) -> None:
+    """Until each True is matched by a False, the pool keeps enough for its greatest use."""
+
 def set_cpu_target(name: str) -> None: ...
 def num_threads() -> int:
     """The most threads that a call uses: FRCNN_NUM_THREADS if set, otherwise one a processor."""

@@ -61,6 +61,7 @@ void define(py::module_& module) {
   module.def("cpu_target", cpu_target);
   module.def("quick_numbers", quick_numbers);
   module.def("set_cpu_target", set_cpu_target);
+  module.def("keep_memory", keep_memory);
   module.def("num_threads", num_threads);
   module.def("set_num_threads", set_num_threads);
 }

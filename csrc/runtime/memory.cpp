@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <mutex>
 #include <new>
@@ -20,11 +21,13 @@ void* acquire(size_t bytes) {
 
 void release(void* block) { free(block); }
 
+void keep_memory(bool) {}
+
 #else
 
 namespace {
 
-constexpr size_t kLarge = 64 << 10, kHugePage = 2 << 20, kMaxKept = 256 << 20, kMaxBlocks = 256;
+constexpr size_t kLarge = 64 << 10, kHugePage = 2 << 20, kMaxKept = 256 << 20, kMaxBlocks = 1024;
 
 // Stands just before the caller's memory.
 struct Header {
@@ -48,21 +51,40 @@ void unmap(void* block) { munmap(header(block).start, header(block).mapped); }
 std::mutex mutex;
 auto& kept =
     *new std::vector<void*>;  // Oldest first. Arrays may be freed after static destructors.
-size_t kept_bytes = 0;
+size_t kept_bytes = 0, used_bytes = 0, peak_bytes = 0;
+int keepers = 0;
 const int fork_handler =
     pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
 
+// With the mutex held.
+void trim() {
+  const size_t spare = keepers ? peak_bytes + peak_bytes / 8 - used_bytes : 0;
+  while (kept_bytes > std::max(kMaxKept, spare) || kept.size() > kMaxBlocks) {
+    kept_bytes -= header(kept.front()).capacity;
+    unmap(kept.front());
+    kept.erase(kept.begin());
+  }
+}
+
+void* note_use(void* block) {
+  used_bytes += header(block).capacity;
+  peak_bytes = std::max(peak_bytes, used_bytes);
+  return block;
+}
+
+// The newest block that fits well, which may still be in the cache, or else the smallest that fits.
 void* reuse(size_t bytes) {
   std::lock_guard<std::mutex> lock(mutex);
-  for (size_t i = kept.size(); i-- > 0;) {
-    void* block = kept[i];
-    const size_t capacity = header(block).capacity;
-    if (capacity < bytes || capacity > 2 * bytes) continue;
-    kept.erase(kept.begin() + i);
-    kept_bytes -= capacity;
-    return block;
+  size_t best = kept.size(), least = 2 * bytes + 1;
+  for (size_t i = kept.size(); i-- > 0 && least > bytes + bytes / 8;) {
+    const size_t capacity = header(kept[i]).capacity;
+    if (capacity >= bytes && capacity < least) best = i, least = capacity;
   }
-  return nullptr;
+  if (best == kept.size()) return nullptr;
+  void* block = kept[best];
+  kept.erase(kept.begin() + best);
+  kept_bytes -= least;
+  return note_use(block);
 }
 
 }  // namespace
@@ -80,20 +102,28 @@ void* acquire(size_t bytes) {
   if (start == MAP_FAILED) throw std::bad_alloc();
   void* block = place(start, mapped, capacity, unit);
   if (unit == kHugePage) madvise(block, capacity, MADV_HUGEPAGE);
+  std::lock_guard<std::mutex> lock(mutex);
+  note_use(block);
+  trim();
   return block;
 }
 
 void release(void* block) {
   if (header(block).mapped == 0) return free(header(block).start);
-  if (header(block).capacity > kMaxKept) return unmap(block);
   std::lock_guard<std::mutex> lock(mutex);
+  const size_t capacity = header(block).capacity;
+  used_bytes -= capacity;
+  if (capacity > kMaxKept && !keepers) return unmap(block);
   kept.push_back(block);
-  kept_bytes += header(block).capacity;
-  while (kept_bytes > kMaxKept || kept.size() > kMaxBlocks) {
-    kept_bytes -= header(kept.front()).capacity;
-    unmap(kept.front());
-    kept.erase(kept.begin());
-  }
+  kept_bytes += capacity;
+  trim();
+}
+
+void keep_memory(bool keep) {
+  std::lock_guard<std::mutex> lock(mutex);
+  if (!keepers) peak_bytes = used_bytes;
+  keepers += keep ? 1 : -1;
+  trim();
 }
 
 #endif

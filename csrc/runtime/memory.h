@@ -11,6 +11,10 @@ namespace frcnn {
 void* acquire(size_t bytes);
 void release(void* block);
 
+// For work that repeats, such as training. Until each `true` is matched by a `false`, the pool
+// keeps enough for the most that was in use at once, and an eighth more.
+void keep_memory(bool keep);
+
 // Uninitialised scratch for trivial types. A small one lives in the object.
 template <class T>
 class Buffer {

@@ -59,7 +59,7 @@ class PackedLayer:
 
 
 def _tile(height: int, width: int) -> int:
-    def cost(tile: int) -> int:  # Reading the weights takes as long as 16 tiles do.
-        return (-(-height // tile) * -(-width // tile) + 16) * (tile + 2) ** 2
+    def cost(tile: int) -> int:  # Reading the weights takes as long as 32 tiles do.
+        return (-(-height // tile) * -(-width // tile) + 32) * (tile + 2) ** 2
 
     return min((4, 6), key=cost)

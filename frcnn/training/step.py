@@ -1,6 +1,7 @@
 """One training step: gradients, averaged over the ranks, clipped, and applied by momentum SGD."""
 
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn, ops
 
-from frcnn import models
+from frcnn import _native, models
 from frcnn.config import Config
 from frcnn.data import transforms
 from frcnn.data.loader import Batch
@@ -72,6 +73,8 @@ class Trainer:
         *,
         compiled: bool | None = None,
     ) -> None:
+        _native.keep_memory(True)  # Or every step would wait for fresh pages.
+        weakref.finalize(self, _native.keep_memory, False)
         self.model = model
         self.config = config.train
         self.group = group or Group()

@@ -150,3 +150,21 @@ print(status("VmRSS") - start)
 """
     peak, kept = map(int, python(code).stdout.split())
     assert peak < 100 and kept < 300  # MiB. The IoU results add up to 1,190.
+
+
+def test_the_pool_keeps_a_repeated_jobs_memory_until_it_is_told_not_to():
+    result = python("""
+import numpy as np, resource
+from frcnn import _native, kernels
+def megabytes():
+    return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() >> 20
+boxes, before = np.ones((4096, 4), np.float32), megabytes()
+_native.keep_memory(True)
+for _ in range(2):
+    len([kernels.box_iou(boxes, boxes) for _ in range(6)])  # of 64 MiB each
+assert 380 < megabytes() - before < 420
+_native.keep_memory(False)
+assert megabytes() - before < 290
+print("returned")
+""")
+    assert "returned" in str(result)
