@@ -7,6 +7,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import Tensor, nn
 
+from frcnn import _native
 from frcnn.ops import backend
 from frcnn.ops.fusion.planning import Plan
 from frcnn.ops.fusion.program import program
@@ -118,6 +119,7 @@ class Constructs:
         self._outermost = "__init_subclass__" not in vars(nn.Cell)
         if not self._outermost:
             return
+        _native.keep_memory(True)
         classes = [nn.Cell]
         for one in classes:
             classes += type.__subclasses__(one)
@@ -139,6 +141,7 @@ class Constructs:
     def undo(self) -> None:
         if self._outermost:
             del nn.Cell.__init_subclass__
+            _native.keep_memory(False)
         for one, construct in self._replaced:
             construct.active = False
             if vars(one).get("construct") is construct:
