@@ -10,7 +10,13 @@ from frcnn.kernels import autograd
 from frcnn.kernels.convert import convert
 from frcnn.kernels.dispatch import KERNELS, run
 from frcnn.kernels.torch_tensors import tensors_in
-from frcnn.spec.declaration import Op
+from frcnn.spec.declaration import Arguments, Op
+
+
+def on_arrays(op: Op, arguments: Arguments) -> Any:
+    """The op's result for arrays of any kind that `frcnn.kernels` takes."""
+    tensors = tensors_in(op, arguments)
+    return autograd.call(op, arguments, tensors) if tensors else run(op, arguments)
 
 
 def public_function(op: Op) -> Callable[..., Any]:
@@ -26,8 +32,7 @@ def public_function(op: Op) -> Callable[..., Any]:
             if result is not NotImplemented:
                 return result
         arguments = bind(*args, **kwargs)
-        tensors = tensors_in(op, arguments)
-        return autograd.call(op, arguments, tensors) if tensors else run(op, arguments)
+        return on_arrays(op, arguments)
 
     return op.publish(function, "frcnn.kernels")
 

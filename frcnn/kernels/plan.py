@@ -41,6 +41,18 @@ def flatten(op: Op, arguments: Arguments) -> tuple[list[Any], Layout]:
     return inputs, tuple(layout.items())
 
 
+def inputs_of_type(op: Op, arguments: Arguments, kind: type) -> list[tuple[str, Any]]:
+    """The inputs, and items of lists of them, that have a type, each with the input's name."""
+    found: list[tuple[str, Any]] = []
+    for name, is_list in op.inputs.items():
+        value = arguments[name]
+        if isinstance(value, kind):
+            found.append((name, value))
+        elif is_list and isinstance(value, list | tuple):
+            found += [(name, item) for item in value if isinstance(item, kind)]
+    return found
+
+
 def pick(position: Any, values: Sequence[Any] | Mapping[int, Any]) -> Any:
     """The input, or list of inputs, that a layout's entry stands for."""
     if isinstance(position, tuple):

@@ -5,6 +5,7 @@ from typing import Any
 
 from frcnn._native import BFLOAT16
 from frcnn.kernels import dispatch
+from frcnn.kernels.plan import inputs_of_type
 from frcnn.spec.declaration import Arguments, Op
 from frcnn.spec.kinds import Array
 
@@ -14,16 +15,10 @@ Tensors = list[tuple[str, Any]]
 
 def tensors_in(op: Op, arguments: Arguments) -> Tensors:
     """PyTorch's tensors among the inputs. Seeds and shapes do not count."""
-    found: Tensors = []
     # It has no such attribute while another thread is still importing it.
-    if tensor := getattr(sys.modules.get("torch"), "Tensor", None):
-        for name, kind in op.kinds.items():
-            value = arguments[name]
-            if kind == "Inputs" and isinstance(value, list | tuple):
-                found += [(name, item) for item in value if isinstance(item, tensor)]
-            elif kind.startswith("Input") and isinstance(value, tensor):
-                found.append((name, value))
-    return found
+    tensor = getattr(sys.modules.get("torch"), "Tensor", None)
+    found = inputs_of_type(op, arguments, tensor) if tensor else []
+    return [pair for pair in found if op.kinds[pair[0]].startswith("Input")]
 
 
 def _array(torch: Any, op: Op, name: str, x: Any) -> Array:

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from mindspore import Tensor
 
-from frcnn import kernels
 from frcnn.kernels import dispatch
 from frcnn.kernels.backward import differentiable_positions
-from frcnn.kernels.plan import flatten
+from frcnn.kernels.functions import on_arrays
+from frcnn.kernels.plan import flatten, inputs_of_type
 from frcnn.ops import backend
 from frcnn.ops.runtime import internals
 from frcnn.ops.runtime.arguments import not_a_tensor, require_constant
@@ -74,18 +74,7 @@ def _launched(op: Op, arguments: Arguments) -> tuple[Any, bool]:
     return result, launch.traced
 
 
-def _tensors(op: Op, arguments: Arguments) -> list[Tensor]:
-    found = []
-    for name in op.inputs:
-        value = arguments[name]
-        if isinstance(value, Tensor):
-            found.append(value)
-        elif op.inputs[name] and isinstance(value, list | tuple):
-            found += [item for item in value if isinstance(item, Tensor)]
-    return found
-
-
-def _stays_on_host(op: Op, tensors: list[Tensor]) -> bool:
+def _stays_on_host(op: Op, tensors: list[tuple[str, Tensor]]) -> bool:
     if internals.jit_context():  # Tracing sees only operators.
         return False
     if backend.device() == "CPU" and (
@@ -95,7 +84,7 @@ def _stays_on_host(op: Op, tensors: list[Tensor]) -> bool:
     worker = (
         os.getpid() != _IMPORTED_BY or threading.current_thread() is not threading.main_thread()
     )
-    return worker and all(x.device.startswith("CPU") for x in tensors)
+    return worker and all(x.device.startswith("CPU") for _, x in tensors)
 
 
 def call_by_keywords(name: str, keywords: tuple[str, ...], *values: Any) -> Any:
@@ -122,9 +111,9 @@ def call_now(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     op = OPS[name]
     arguments = op.bind(*args, **kwargs)
     require_constant(op, arguments)
-    tensors = _tensors(op, arguments)
+    tensors = inputs_of_type(op, arguments, Tensor)
     if not tensors:
-        return getattr(kernels, name)(*args, **kwargs)
+        return on_arrays(op, arguments)
     if _stays_on_host(op, tensors):
         result, traced = _on_host(op, arguments), False
     else:
