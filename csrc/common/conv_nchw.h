@@ -30,6 +30,7 @@ struct ConvNchwArgs {
   int64_t size_y, size_x, stride;
   float epsilon;
   bool half_residual, relu;
+  bool transposed;  // The weight is (inputs, outputs, stride, stride).
 
   // For the backward pass. The gradient of x may be null, like those of absent inputs.
   const float* grad;

@@ -1,5 +1,7 @@
 #include "common/conv_nchw.h"
 
+#include <algorithm>
+
 #include "ops/call.h"
 
 namespace frcnn::bind {
@@ -40,21 +42,8 @@ void read_residual(Call& call, ConvNchwArgs& x, bool rows) {
   x.residual = read_like(call, "residual", rows, wanted);
 }
 
-// Returns whether the layer is a dense one.
-bool read_layer(Call& call, ConvNchwArgs& x) {
+void read_weight(Call& call, ConvNchwArgs& x, bool rows) {
   MapShape &in = x.x_shape, &out = x.out_shape;
-  const bool rows = call.rank("x") == 2;
-  int64_t margins[4];
-  call.integers("padding", margins, 4, 0, kMaxStep);
-  if (!rows) x.padding = {margins[0], margins[1], margins[2], margins[3]};
-  x.stride = call.integer("stride", 1, kMaxStep);
-  x.epsilon = float(call.number("epsilon", 0, 1e9));
-  x.relu = call.flag("relu");
-  in.last = call.flag("x_last");
-  out.last = call.flag("out_last");
-  x.residual_shape.last = call.flag("residual_last");
-
-  x.x = read_maps(call, "x", rows, in);
   x.size_y = x.size_x = 1;
   const Dim outputs = any(out.channels);
   x.weight =
@@ -68,8 +57,41 @@ bool read_layer(Call& call, ConvNchwArgs& x) {
     reject("x " + shape_of(in, rows).text() + " is smaller than a window of weight " +
            weight.text());
   }
-  out.batch = in.batch;
   out.height = spare_rows / x.stride + 1, out.width = spare_columns / x.stride + 1;
+}
+
+void read_transposed_weight(Call& call, ConvNchwArgs& x, bool rows) {
+  MapShape &in = x.x_shape, &out = x.out_shape;
+  const Margins m = x.padding;
+  if (rows || call.has("norm") || call.has("residual") || m.top + m.bottom + m.left + m.right) {
+    reject("a transposed layer takes maps, and no norm, residual or padding");
+  }
+  x.size_y = x.size_x = x.stride;
+  x.weight = call.input<float>("weight", {in.channels, any(out.channels), x.stride, x.stride});
+  if (std::min({in.channels, in.height, in.width, out.channels}) < 1) {
+    reject("weight and the maps of x must not be empty");
+  }
+  out.height = in.height * x.stride, out.width = in.width * x.stride;
+}
+
+// Returns whether the layer is a dense one.
+bool read_layer(Call& call, ConvNchwArgs& x) {
+  MapShape &in = x.x_shape, &out = x.out_shape;
+  const bool rows = call.rank("x") == 2;
+  int64_t margins[4];
+  call.integers("padding", margins, 4, 0, kMaxStep);
+  if (!rows) x.padding = {margins[0], margins[1], margins[2], margins[3]};
+  x.stride = call.integer("stride", 1, kMaxStep);
+  x.epsilon = float(call.number("epsilon", 0, 1e9));
+  x.relu = call.flag("relu");
+  x.transposed = call.flag("transposed");
+  in.last = call.flag("x_last");
+  out.last = call.flag("out_last");
+  x.residual_shape.last = call.flag("residual_last");
+
+  x.x = read_maps(call, "x", rows, in);
+  x.transposed ? read_transposed_weight(call, x, rows) : read_weight(call, x, rows);
+  out.batch = in.batch;
 
   if (call.has("bias")) x.bias = call.input<float>("bias", {out.channels});
   if (call.has("norm")) {

@@ -19,15 +19,25 @@ def _from_last(maps: Array, last: bool) -> Array:
     return np.ascontiguousarray(maps if last else np.moveaxis(maps, -1, 1))
 
 
+def _spread_cells(stride: int) -> Any:
+    return np.s_[:, stride - 1 :: stride, stride - 1 :: stride]
+
+
 def _layer(given: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `convolve`."""
     x, weight = _to_last(given["x"], given["x_last"]), as_floats(given["weight"]).T
-    if x.ndim == 4:
+    stride = given["stride"]
+    if given["transposed"]:  # A convolution of x with zeros between and around its cells.
+        batch, height, width, channels = x.shape
+        spread = np.zeros((batch, (height + 1) * stride - 1, (width + 1) * stride - 1, channels))
+        spread[_spread_cells(stride)] = x
+        x, weight, stride = spread, weight.transpose(1, 0, 3, 2)[::-1, ::-1], 1
+    elif x.ndim == 4:
         x = np.pad(x, [(0, 0), given["padding"][:2], given["padding"][2:], (0, 0)])
         weight = weight.swapaxes(0, 1)
     bias = np.zeros(weight.shape[-1]) if given["bias"] is None else as_floats(given["bias"])
-    layer = {name: given[name] for name in ("epsilon", "stride", "relu")}
-    layer |= {"x": x, "weight": weight, "bias": bias}
+    layer = {name: given[name] for name in ("epsilon", "relu")}
+    layer |= {"x": x, "weight": weight, "bias": bias, "stride": stride}
     if given["norm"] is not None:
         gamma, beta, mean, variance = map(as_floats, given["norm"])
         layer |= {"bias": beta, "norm": (gamma, mean - bias, variance)}
@@ -47,6 +57,7 @@ def convolve_nchw(
     stride: int,
     padding: tuple[int, int, int, int],
     relu: bool,
+    transposed: bool,
     x_last: bool,
     out_last: bool,
     residual_last: bool,
@@ -67,6 +78,7 @@ def convolve_nchw_backward(
     stride: int,
     padding: tuple[int, int, int, int],
     relu: bool,
+    transposed: bool,
     x_last: bool,
     out_last: bool,
     residual_last: bool,
@@ -76,7 +88,9 @@ def convolve_nchw_backward(
     of_x, of_weight, sums, *others = conv.convolve_backward(
         _to_last(grad, out_last), _to_last(out, out_last), **layer
     )
-    if of_x.ndim == 4:
+    if transposed:
+        of_x, of_weight = of_x[_spread_cells(stride)], of_weight[::-1, ::-1].transpose(1, 0, 3, 2)
+    elif of_x.ndim == 4:
         top, bottom, left, right = padding
         of_x = of_x[:, top : of_x.shape[1] - bottom, left : of_x.shape[2] - right]
         of_weight = of_weight.swapaxes(0, 1)

@@ -22,6 +22,7 @@ def convolve_nchw(
     stride: int = 1,
     padding: tuple[int, int, int, int] = (0, 0, 0, 0),
     relu: bool = False,
+    transposed: bool = False,
     x_last: bool = False,
     out_last: bool = False,
     residual_last: bool = False,
@@ -35,6 +36,8 @@ def convolve_nchw(
         norm: gamma, beta, mean and variance, each (out,), of batch norm with fixed statistics.
         residual: like the result, or half its height and width (rounded up), to be enlarged.
         padding: zeros at the top, bottom, left and right of the maps.
+        transposed: makes each cell of x a square of `stride` cells, by a weight (in, out, stride,
+            stride). It goes with no norm, residual or padding.
         x_last: whether the maps of x are channels-last, which saves moving them.
         out_last: the same for the result.
         residual_last: the same for the residual.
@@ -56,6 +59,7 @@ def convolve_nchw_backward(
     stride: int = 1,
     padding: tuple[int, int, int, int] = (0, 0, 0, 0),
     relu: bool = False,
+    transposed: bool = False,
     x_last: bool = False,
     out_last: bool = False,
     residual_last: bool = False,

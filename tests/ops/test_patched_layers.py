@@ -134,6 +134,20 @@ def test_results_and_gradients_are_mindspores(mode):
     assert sum(not step.last for step in plans[0]) == 2
 
 
+@pytest.mark.parametrize("size", [2, 3])
+def test_a_mask_head(size):
+    enlarge = nn.Conv2dTranspose(4, 5, size, size, "valid" if size == 2 else "same", has_bias=True)
+    after = [nn.ReLU(), nn.Conv2d(5, 2, 1)] if size == 2 else [nn.BatchNorm2d(5)]
+    network, x = (
+        randomised(nn.SequentialCell(nn.Conv2d(3, 4, 3), enlarge, *after)),
+        normal(*PICTURES),
+    )
+    expected = with_gradients(network, x)
+    with patched() as plans:
+        assert_close(with_gradients(network, x), expected)
+    assert [len(steps) for steps in plans] == [3]
+
+
 def test_loaded_weights_are_seen(mode):
     x, layer, other = normal(*PICTURES), nn.Conv2d(3, 4, 3), randomised(nn.Conv2d(3, 4, 3))
     with patched() as plans:
@@ -236,6 +250,7 @@ UNCOVERED = {
     "groups": lambda: nn.Conv2d(3, 3, 3, group=3),
     "dilation": lambda: nn.Conv2d(3, 3, 3, dilation=2),
     "two strides": lambda: nn.Conv2d(3, 3, 3, (1, 2)),
+    "overlapping": lambda: nn.Conv2dTranspose(3, 3, 3, 2),
     "float16": lambda: nn.Conv2d(3, 3, 3).to_float(ms.float16),
     "softmax": lambda: nn.Dense(16, 3, activation="softmax"),
 }
@@ -252,7 +267,7 @@ def test_other_layers_stay_mindspores(mode):
             self.cells_ = cells
 
         def construct(self, x, rows):
-            return [self.cells_[i](x) for i in range(5)] + [self.cells_[5](rows)]
+            return [self.cells_[i](x) for i in range(6)] + [self.cells_[6](rows)]
 
     expected = All()(x, rows)
     with patched() as plans:

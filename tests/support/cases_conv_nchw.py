@@ -8,8 +8,8 @@ from support.cases import register, register_options
 
 
 def layer(rng, shape, outputs, size=(), stride=1, padding=(0, 0, 0, 0), extras=""):
-    """`extras` has letters for bias, norm (s), residual, half-size residual and ReLU (u), and
-    capitals for what is channels-last: x, out and residual."""
+    """`extras` has letters for bias, norm (s), residual, half-size residual, transposed and
+    ReLU (u), and capitals for what is channels-last: x, out and residual."""
 
     def maps(letter, *sizes):
         values = w.normal(rng, *sizes)
@@ -17,7 +17,14 @@ def layer(rng, shape, outputs, size=(), stride=1, padding=(0, 0, 0, 0), extras="
 
     window = (shape[1], *size)
     args = (maps("X", *shape), w.normal(rng, outputs, *window, scale=np.prod(window) ** -0.5))
-    kwargs = {"stride": stride, "padding": padding, "relu": "u" in extras}
+    if "t" in extras:
+        args = (args[0], np.ascontiguousarray(args[1].swapaxes(0, 1)))
+    kwargs = {
+        "transposed": "t" in extras,
+        "stride": stride,
+        "padding": padding,
+        "relu": "u" in extras,
+    }
     kwargs |= {f"{name}_last": name[0].upper() in extras for name in ("x", "out", "residual")}
     if "b" in extras:
         kwargs["bias"] = w.normal(rng, outputs)
@@ -44,6 +51,8 @@ LAYERS = (
     ((2, 35, 17, 19), 33, (1, 1), 1, (0, 0, 0, 0), "sru"),
     ((2, 17, 7, 9), 32, (1, 3), 1, (0, 0, 1, 1), "bhX"),
     ((1, 32, 8, 11), 16, (3, 3), 2, (1, 1, 1, 1), "ruXR"),
+    ((2, 18, 5, 7), 17, (2, 2), 2, (0, 0, 0, 0), "btu"),
+    ((2, 3, 4, 2), 5, (3, 3), 3, (0, 0, 0, 0), "tXO"),
     ((37, 50), 19, (), 1, (0, 0, 0, 0), "bru"),
 )
 # Cubes, which fit in either layout.
@@ -52,5 +61,8 @@ register_options("convolve_nchw", layer, EVERYTHING, epsilon=0.3)
 register_options(
     "convolve_nchw_backward", layer_backward, EVERYTHING, epsilon=0.3, input_gradient=False
 )
+SPREAD = ((2, 4, 4, 4), 4, (2, 2), 2, (0, 0, 0, 0), "bt")
+register_options("convolve_nchw", layer, SPREAD)
+register_options("convolve_nchw_backward", layer_backward, SPREAD)
 register("convolve_nchw", layer, *LAYERS)
 register("convolve_nchw_backward", layer_backward, *LAYERS)

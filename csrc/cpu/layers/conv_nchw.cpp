@@ -57,17 +57,19 @@ void transpose_planes(float* planes, int64_t items, int64_t count, int64_t lengt
 // Some maps, channels-last and within margins of zeros: the maps themselves where they are so
 // already, or else scratch that read() fills from them and write() copies to them. They may be
 // null.
+// In the scratch, the cells of each square of side `square` lie together.
 class LastMaps {
  public:
-  LastMaps(const float* maps, const MapShape& shape, Margins margins = {})
+  LastMaps(const float* maps, const MapShape& shape, Margins margins = {}, int64_t square = 1)
       : height(margins.top + shape.height + margins.bottom),
         width(margins.left + shape.width + margins.right),
         maps_(const_cast<float*>(maps)),
         shape_(shape),
         margins_(margins),
+        square_(square),
         last_(shape.last || shape.height * shape.width == 1),
         padded_(height > shape.height || width > shape.width),
-        moved_(maps && (padded_ || !last_)),
+        moved_(maps && (padded_ || !last_ || square > 1)),
         scratch_(moved_ ? shape.batch * height * width * shape.channels : 0) {}
 
   float* data() const { return moved_ ? scratch_.data() : maps_; }
@@ -88,7 +90,10 @@ class LastMaps {
   // Of the maps, so the margins are outside 0..height and 0..width.
   float* cell(int64_t item, int64_t y, int64_t x) const {
     const int64_t line = item * height + margins_.top + y;
-    return scratch_.data() + (line * width + margins_.left + x) * shape_.channels;
+    const int64_t n = square_;
+    const int64_t index = n == 1 ? line * width + margins_.left + x
+                                 : (line - y % n) * width + (x - x % n + y % n) * n + x % n;
+    return scratch_.data() + index * shape_.channels;
   }
 
   void clear_margins() const {
@@ -109,25 +114,35 @@ class LastMaps {
           maps_, s.batch, s.channels, s.height * s.width,
           [&](int64_t item, int64_t i) { return cell(item, i / s.width, i % s.width); });
     }
-    const int64_t line = s.width * s.channels;
+    const int64_t run = square_ > 1 ? square_ : s.width;
     parallel_for(s.batch * s.height, 0.2 * s.size(), [&](int64_t row) {
-      float *given = maps_ + row * line, *own = cell(row / s.height, row % s.height, 0);
-      std::copy_n(kIn ? given : own, line, kIn ? own : given);
+      for (int64_t x = 0; x < s.width; x += run) {
+        float* given = maps_ + (row * s.width + x) * s.channels;
+        float* own = cell(row / s.height, row % s.height, x);
+        std::copy_n(kIn ? given : own, run * s.channels, kIn ? own : given);
+      }
     });
   }
 
   float* maps_;
   MapShape shape_;
   Margins margins_;
+  int64_t square_;
   bool last_, padded_, moved_;
   Buffer<float> scratch_;
 };
 
-// Between (outputs, inputs, taps) and (taps, inputs, outputs).
+// Between (outputs, inputs, taps) and (taps, inputs, outputs). A transposed layer is a 1×1 layer
+// with outputs for each tap, so its (inputs, outputs, taps) become (inputs, taps, outputs).
 template <bool kIn>
 void move_weights(const ConvNchwArgs& a, const float* given, float* own) {
   const int64_t taps = a.size_y * a.size_x, inputs = a.x_shape.channels;
   const int64_t outputs = a.out_shape.channels;
+  if (a.transposed) {
+    return transpose_planes<kIn>(
+        const_cast<float*>(given), inputs, outputs, taps,
+        [&](int64_t input, int64_t tap) { return own + (input * taps + tap) * outputs; });
+  }
   transpose_planes<kIn>(
       const_cast<float*>(given), 1, outputs, inputs * taps,
       [&](int64_t, int64_t i) { return own + (i % taps * inputs + i / taps) * outputs; });
@@ -142,27 +157,30 @@ class Layer {
  public:
   explicit Layer(const ConvNchwArgs& a)
       : margins(uneven(a.padding) ? a.padding : Margins{}),
+        square(a.transposed ? a.stride : 1),
         x_(a.x, a.x_shape, margins),
         weight_(weight_count(a)),
-        offsets_(a.out_shape.channels) {
+        offsets_(square * square * a.out_shape.channels) {
     args.x = x_.read();
     move_weights<true>(a, a.weight, weight_);
     args.weight = weight_;
     // A bias before the norm is a lower mean.
     for (size_t j = 0; j < offsets_.size(); ++j) {
-      const float bias = a.bias ? a.bias[j] : 0;
+      const float bias = a.bias ? a.bias[j % a.out_shape.channels] : 0;
       offsets_[j] = a.gamma ? a.mean[j] - bias : bias;
     }
     args.bias = a.gamma ? a.beta : offsets_.data();
     if (a.gamma) args.gamma = a.gamma, args.mean = offsets_.data(), args.variance = a.variance;
     args.batch = a.x_shape.batch, args.height = x_.height, args.width = x_.width;
-    args.inputs = a.x_shape.channels, args.outputs = a.out_shape.channels;
-    args.size_y = a.size_y, args.size_x = a.size_x, args.stride = a.stride;
+    args.inputs = a.x_shape.channels, args.outputs = int64_t(offsets_.size());
+    args.size_y = a.size_y / square, args.size_x = a.size_x / square;
+    args.stride = a.stride / square;
     args.padding = a.padding.top - margins.top;
     args.epsilon = a.epsilon, args.half_residual = a.half_residual, args.relu = a.relu;
   }
 
   const Margins margins;  // Padding that the layer cannot add by itself.
+  const int64_t square;   // The side of the cells that one window gives.
   ConvArgs args{};
 
  private:
@@ -177,7 +195,7 @@ class Layer {
 
 void convolve_nchw(const ConvNchwArgs& a) {
   Layer layer(a);
-  const LastMaps residual(a.residual, a.residual_shape), out(a.out, a.out_shape);
+  const LastMaps residual(a.residual, a.residual_shape), out(a.out, a.out_shape, {}, layer.square);
   layer.args.residual = residual.read();
   layer.args.out = out.data();
   convolve(layer.args);
@@ -186,10 +204,11 @@ void convolve_nchw(const ConvNchwArgs& a) {
 
 void convolve_nchw_backward(const ConvNchwArgs& a) {
   Layer layer(a);
-  const LastMaps grad(a.grad, a.out_shape), out(a.relu ? a.out : nullptr, a.out_shape);
+  const LastMaps grad(a.grad, a.out_shape, {}, layer.square);
+  const LastMaps out(a.relu ? a.out : nullptr, a.out_shape, {}, layer.square);
   const LastMaps grad_x(a.grad_x, a.x_shape, layer.margins);
   const LastMaps grad_residual(a.grad_residual, a.residual_shape);
-  const Buffer<float> grad_weight(weight_count(a)), sums(a.out_shape.channels);
+  const Buffer<float> grad_weight(weight_count(a)), sums(layer.args.outputs);
   ConvArgs& args = layer.args;
   args.grad = grad.read(), args.out = out.read();
   args.grad_x = grad_x.data(), args.grad_residual = grad_residual.data();
@@ -198,7 +217,9 @@ void convolve_nchw_backward(const ConvNchwArgs& a) {
   grad_x.write();
   grad_residual.write();
   move_weights<false>(a, a.grad_weight, grad_weight);
-  for (int64_t j = 0; j < args.outputs; ++j) {
+  const int64_t outputs = a.out_shape.channels;
+  for (int64_t j = outputs; j < args.outputs; ++j) sums[j % outputs] += sums[j];
+  for (int64_t j = 0; j < outputs; ++j) {
     const float scale = a.gamma ? a.gamma[j] / std::sqrt(a.variance[j] + a.epsilon) : 1;
     if (a.grad_bias) a.grad_bias[j] = sums[j] * scale;
     if (a.grad_beta) a.grad_beta[j] = sums[j];

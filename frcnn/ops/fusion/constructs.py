@@ -17,7 +17,7 @@ from frcnn.ops.runtime.eager import call_by_keywords
 from frcnn.ops.runtime.generated import define
 from frcnn.ops.runtime.graph import call_in_graph
 
-_STOCK_CLASSES = (nn.Conv2d, nn.Dense, nn.SequentialCell)
+_STOCK_CLASSES = (nn.Conv2d, nn.Conv2dTranspose, nn.Dense, nn.SequentialCell)
 
 
 def _shape(value: Any) -> Any:

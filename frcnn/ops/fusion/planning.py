@@ -109,9 +109,9 @@ class Plan:
             value = value.inputs[0]
         if value.uses != 1 or not step.options.keys().isdisjoint(_TERMS[_TERMS.index(term) :]):
             return False
-        return step.function == "convolve_nchw" or (
-            step.function == "convolve" and term in ("bias", "relu")
-        )
+        if step.function == "convolve" or "transposed" in step.options:
+            return term in ("bias", "relu")
+        return step.function == "convolve_nchw"
 
     def _input(self, node: Node) -> Step:
         return self._as_stock(None, [node.source], self._shapes[node.source])
@@ -132,6 +132,16 @@ class Plan:
         require(max(stride, *padding) <= _MAX_STEP and x.shape[0] * prod(sides) >= MIN_ROWS)
         shape = (x.shape[0], stock.out_channel, *sides)
         return self._layer("convolve_nchw", x, weight, shape, stride=stride, padding=padding)
+
+    def _transposed(self, node: Node, x: Step) -> Step:
+        cell = node.source
+        size = cell.stride[0]
+        require(len(x.shape) == 4 and x.shape[0] * prod(x.shape[2:]) >= MIN_ROWS)
+        require(cell.kernel_size == cell.stride == (size, size) and size <= _MAX_STEP)
+        require((cell.group, cell.dilation, cell.padding, cell.output_padding) == (1, (1, 1), 0, 0))
+        weight = _checked(node.parameter, x.shape[1], cell.out_channels, size, size)
+        shape = (x.shape[0], cell.out_channels, x.shape[2] * size, x.shape[3] * size)
+        return self._layer("convolve_nchw", x, weight, shape, stride=size, transposed=True)
 
     def _product(self, node: Node, x: Step) -> Step:
         require(len(x.shape) == 2 and x.shape[0] >= MIN_ROWS and not node.source.transpose_a)

@@ -41,7 +41,10 @@ _KINDS = {
     ops.stop_gradient: "pointwise",
     **dict.fromkeys(_ACTIVATIONS, "pointwise"),
 }
-_DENSE, _NORM, _POOL = nn.Dense.construct, nn.BatchNorm2d.construct, nn.MaxPool2d.construct
+#: These ask for their input's shape, so they are known rather than traced.
+_KNOWN = _DENSE, _NORM, _POOL, _TRANSPOSED = tuple(
+    one.construct for one in (nn.Dense, nn.BatchNorm2d, nn.MaxPool2d, nn.Conv2dTranspose)
+)
 
 
 class Uncovered(Exception):
@@ -174,7 +177,7 @@ class Trace:
             raise Uncovered from error
         finally:
             self._guards.clear()
-        require(any(node.kind in ("convolution", "product") for node in self.nodes))
+        require(any(node.kind in ("convolution", "transposed", "product") for node in self.nodes))
 
     def guarded(self, real: object) -> Any:
         if type(real) in _CONSTANTS:
@@ -223,10 +226,12 @@ class Trace:
         names = {name: self.guarded(known[name]) for name in _names(code) or () if name in known}
         return FunctionType(code, names | {"__builtins__": _BUILTINS})(*args)
 
+    def _with_bias(self, cell: Any, y: _Value) -> _Value:
+        return self.call(cell.bias_add, (y, self.guarded(cell.bias))) if cell.has_bias else y
+
     def _construct(self, cell: Any, function: Any, args: tuple[Any, ...]) -> Any:
-        """MindSpore's layers that ask for their input's shape are known rather than traced."""
         require(internals.is_plain_cell(cell))
-        if type(cell) not in _ACTIVATIONS and function not in (_DENSE, _NORM, _POOL):
+        if type(cell) not in _ACTIVATIONS and function not in _KNOWN:
             return self._run(function, self.guarded(cell), *args)
         (x,) = args
         if function is _POOL:
@@ -236,11 +241,14 @@ class Trace:
             require(not (cell.training if chosen is None else chosen))
             require(type(cell) is nn.BatchNorm2d and type(cell.bn_infer) is ops.BatchNorm)
             return self.add("norm", cell, x)
+        if function is _TRANSPOSED:
+            require(type(cell.conv2d_transpose) is ops.Conv2DTranspose)
+            y = self.add("transposed", cell, x, parameter=cell.weight)
+            return self._with_bias(cell, y)
         if function is not _DENSE:
             return self.add("pointwise", cell, x)
         y = self.call(cell.matmul, (self.add("rows", None, x), self.guarded(cell.weight)))
-        if cell.has_bias:
-            y = self.call(cell.bias_add, (y, self.guarded(cell.bias)))
+        y = self._with_bias(cell, y)
         if cell.activation_flag:
             y = self.call(cell.activation, (y,))
         return self.add("unrows", None, y, x)
