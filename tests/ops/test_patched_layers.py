@@ -275,6 +275,23 @@ def test_other_layers_stay_mindspores(mode):
     assert not plans
 
 
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda cell: ms.amp.auto_mixed_precision(cell, "O1"),
+        lambda cell: ms.amp.auto_mixed_precision(cell, "auto"),
+        lambda cell: ms.jit(cell, capture_mode="bytecode"),
+    ],
+    ids=["rewritten", "amp", "bytecode"],
+)
+def test_what_transforms_a_cell_finds_mindspores_layers(transform):
+    x = normal(*PICTURES)
+    expected = transform(randomised(Block(3, 3, 1)))(x)
+    with patched() as plans:
+        assert_close(transform(randomised(Block(3, 3, 1)))(x), expected)
+    assert not plans
+
+
 def test_a_graph_with_open_sizes_stays_mindspores():
     layer, x = randomised(nn.Conv2d(3, 4, 3, 2)), normal(*PICTURES)
     expected = layer(x)
@@ -344,6 +361,20 @@ def test_a_gradient_penalty_raises_and_names_the_keyword_that_gives_it(mode):
         penalty(randomised(nn.Conv2d(3, 2, 3)), x)
     with frcnn.patch(layers=False):
         assert_close(penalty(randomised(nn.Conv2d(3, 2, 3)), x), expected)
+
+
+def test_a_stopped_gradient_may_be_used_within_another(mode):
+    layer, x = randomised(nn.Conv2d(3, 2, 3)), normal(*PICTURES)
+    slope = ms.grad(layer)
+
+    def loss(x):
+        return layer(x).sum() * ops.stop_gradient(slope(x)).sum()
+
+    with in_mode("pynative"):
+        expected = ms.grad(loss)(x)
+    with patched() as plans:
+        assert_close(ms.grad(Apply(loss))(x), expected)
+    assert plans
 
 
 def test_run_can_leave_the_layers_alone(tmp_path):

@@ -52,7 +52,7 @@ class _Construct:
         if cell is None:
             return self.function
         if internals.calls_at_once():
-            return partial(self.call, cell)
+            return partial(self, cell)
         # Perhaps for the compiler, which then has to see the original unless that is only layers.
         try:
             self._trace(cell)
@@ -65,10 +65,11 @@ class _Construct:
 
     def _trace(self, cell: nn.Cell) -> Trace:
         require(self.active and backend.preference() == "auto" and backend.device() == "CPU")
-        require(not internals.jit_context() and not internals.casting_automatically())
+        require(not internals.watching_operators())
         return Trace(cell, self.function)
 
-    def call(self, cell: nn.Cell, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, cell: nn.Cell, /, *args: Any, **kwargs: Any) -> Any:
+        # `mindspore.rewrite` would put back over its own edits a `construct` that is not callable.
         try:
             require(not kwargs and len(args) == self.function.__code__.co_argcount - 1)
             shapes = _shape(args)
@@ -89,11 +90,8 @@ class _Construct:
 @ms.jit_class
 class _Bound:
     def __init__(self, construct: _Construct, cell: nn.Cell) -> None:
-        self.call = ms.ops.constexpr(partial(construct.call, cell), name="call")
+        self.call = ms.ops.constexpr(partial(construct, cell), name="call")
         self.prepare = internals.at_compile_time(lambda *inputs: construct.for_graph(cell, inputs))
-
-
-compiling = internals.compiling
 
 
 @cache
@@ -103,7 +101,7 @@ def _compilable(names: tuple[str, ...]) -> Any:
     return define(
         f"def NAME(_bound):\n"
         f"    def construct({', '.join(names)}):\n"
-        f"        if compiling():\n"
+        f"        if internals.compiling():\n"
         f"            return _bound.prepare({inputs}).run({inputs})\n"
         f"        return _bound.call({inputs})\n"
         f"    return construct\n",

@@ -100,7 +100,9 @@ def _recorded(op: Op, arguments: Arguments, result: Any) -> Any:
         return result
     outputs = result if op.returns_tuple else (result,)
     if op.gradient:
-        cell = gradient_for(op, layout, len(tensors), len(outputs), call_by_keywords, wanted[0])
+        cell = gradient_for(
+            op, layout, len(tensors), len(outputs), call_by_keywords, wanted[0], in_graph=False
+        )
     else:
         cell = refusal_for(op, len(tensors), len(outputs))
     return internals.record(cell, result, *outputs, *tensors)

@@ -9,19 +9,21 @@ from mindspore import Tensor, nn, ops
 from frcnn.kernels.backward import backward_of
 from frcnn.kernels.plan import Layout, pick
 from frcnn.ops.runtime.generated import define, tuple_text
-from frcnn.ops.runtime.internals import compiling
 from frcnn.spec.declaration import Op
 
 #: Takes an op's name, some keywords and then values, the last of which are those of the keywords.
 Caller = Callable[..., Any]
 
 
-def _none(x: Tensor) -> Tensor | None:
-    return ops.zeros_like(x) if compiling() else None
-
-
 def _like(gradient: Tensor, x: Tensor) -> Tensor:
     return gradient if gradient.dtype == x.dtype else ops.cast(gradient, x.dtype)
+
+
+# How a `bprop` says that x gets no gradient, and that it gets g. A graph calls only operators:
+# a function with a branch breaks the compiler within a second gradient, even a stopped one.
+_IN_PYTHON = "None", "_like({g}, {x})"
+_IN_GRAPH = "_zeros({x})", "_cast({g}, _dtype({x}))"
+_zeros, _cast, _dtype = ops.ZerosLike(), ops.Cast(), ops.DType()
 
 
 @cache
@@ -31,7 +33,7 @@ def _defined(body: str) -> type[nn.Cell]:
 
 @lru_cache(1024)
 def gradient_for(
-    op: Op, layout: Layout, inputs: int, outputs: int, call: Caller, of_first: bool
+    op: Op, layout: Layout, inputs: int, outputs: int, call: Caller, of_first: bool, in_graph: bool
 ) -> nn.Cell:
     """A cell that takes an op's outputs and inputs, passes the outputs on and their gradient back.
 
@@ -43,8 +45,9 @@ def gradient_for(
     ys, xs = [f"y{i}" for i in range(outputs)], [f"x{i}" for i in range(inputs)]
     picked = [pick(position, (*xs, "out", "dout")) for position in taken.values()]
     values = ", ".join(tuple_text(x) if isinstance(x, tuple) else str(x) for x in picked)
+    none, some = _IN_GRAPH if in_graph else _IN_PYTHON
     gradients = [
-        f"_none({x})" if i is None else f"_like(found{f'[{i}]' * backward.returns_tuple}, {x})"
+        (none if i is None else some).format(x=x, g=f"found{f'[{i}]' * backward.returns_tuple}")
         for x, i in zip(ys + xs, (None,) * outputs + sources)
     ]
     cell = _defined(

@@ -73,7 +73,9 @@ def _prepare(name: dict[str, Any], keywords: dict[str, Any], *given: dict[str, A
     attributes = {"launch": launch, "stop": _STOP}
     if op.gradient and not launch.traced:
         counts = (len(inputs), launch.outputs)
-        attributes["gradient"] = gradient_for(op, layout, *counts, call_in_graph, True)
+        attributes["gradient"] = gradient_for(
+            op, layout, *counts, call_in_graph, True, in_graph=True
+        )
     elif is_backward(op):
         attributes["gradient"] = refusal_for(op, len(inputs), launch.outputs)
     lines = _lines(op, launch, [x.source for x in inputs], attributes)

@@ -42,9 +42,14 @@ def exporting() -> bool:
     return False
 
 
-def casting_automatically() -> bool:
-    """Whether PyNative mode is within a cell at the amp level "auto"."""
-    return get_curr_amp_strategy() is not None
+def watching_operators() -> bool:
+    """Whether Python runs under the amp level "auto", or a `jit` of a trace or of bytecode."""
+    if jit_context() or get_curr_amp_strategy() is not None:
+        return True
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not frame.f_code.co_filename.endswith("pijit_context.py"):
+        frame = frame.f_back
+    return frame is not None
 
 
 _CALLERS = (nn.Cell.__call__.__code__, nn.Cell._complex_call.__code__)
