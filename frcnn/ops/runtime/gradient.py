@@ -61,6 +61,11 @@ def gradient_for(
     return cell
 
 
+@ops.constexpr  # MindSpore 2.7 garbles the message of a `raise` that it compiles.
+def _refuse(message: str) -> None:
+    raise RuntimeError(message)
+
+
 def is_backward(op: Op) -> bool:
     return op.name.endswith("_backward")
 
@@ -80,5 +85,5 @@ def refusal_for(op: Op, inputs: int, outputs: int) -> nn.Cell:
         f"    def construct(self, {', '.join(ys + xs)}):\n"
         f"        return {tuple_text(ys) if op.returns_tuple else 'y0'}\n"
         f"    def bprop(self, {', '.join(ys + xs)}, out, dout):\n"
-        f"        raise RuntimeError({message!r})\n"
+        f"        return _refuse({message!r})\n"
     )(auto_prefix=False)
