@@ -7,8 +7,8 @@ import numpy as np
 from frcnn.spec.conv import PANEL, WINOGRAD_POINTS, Number
 from frcnn.spec.kinds import Array
 
-#: The most elements of a window in one part. A strip of such rows stays in the nearest cache.
-_PART = {"int8": 2048, "int16": 1024, "float32": 516}
+#: The most elements of a window in one part. Each part of a row has a scale of its own.
+_PART = {"int8": 2048, "int16": 1024, "float32": 1200}
 #: Of an int16 column. With the kernels' rows of 32,000, no sum can leave 32 bits.
 _COLUMN_LENGTH = 65_000
 

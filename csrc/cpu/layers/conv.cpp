@@ -151,10 +151,11 @@ void convolve_backward(const ConvArgs& l) {
   const Windows x = items.input_windows(l.x);
   const Windows cell =
       items.windows(grad, l.outputs, {height, 1, 1, 0, height}, {width, 1, 1, 0, width});
+  const bool narrow = l.bfloat16 && has_bfloat16();
   if (suits_winograd(x, l.outputs)) {
-    weight_gradient_winograd(x, cell, l.grad_weight);
+    weight_gradient_winograd(x, cell, l.grad_weight, narrow);
   } else {
-    weight_gradient_direct(x, cell, l.grad_weight, l.bfloat16 && has_bfloat16());
+    weight_gradient_direct(x, cell, l.grad_weight, narrow);
   }
   if (!l.gamma) return;
   // So far that is the gradient of weight * scale. This pass splits it between the two.

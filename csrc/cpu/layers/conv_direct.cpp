@@ -83,6 +83,23 @@ void convolve_block(const Windows& x, const Filter& filter, const Results& resul
   if (method.stream) finish_streaming();
 }
 
+// Copies some elements of some windows to the rows of `out`, or pairs each two windows in one row.
+void gather(const Windows& x, Range windows, Range elements, bool paired, float* out,
+            int64_t step) {
+  const float* low = nullptr;
+  Position at{};
+  for (int64_t k = 0; k < windows.count; ++k) {
+    at = k ? x.after(at, windows.first + k) : x.position(windows.first);
+    const float* row = paired ? x.find(at, elements.first, elements.count) : nullptr;
+    if (!row) x.copy(at, elements.first, elements.count, out + k * step), row = out + k * step;
+    if (!paired) continue;
+    if (k % 2 == 0) low = row;
+    if (k % 2 || k + 1 == windows.count) {
+      pair_two_rows(low, k % 2 ? row : nullptr, elements.count, out + k / 2 * step);
+    }
+  }
+}
+
 // One block of the weights' gradient, summed over some of the windows.
 void weight_gradient_block(const Windows& x, const Windows& grad, bool paired, Range windows,
                            Range rows, Range columns, float* out) {
@@ -92,16 +109,10 @@ void weight_gradient_block(const Windows& x, const Windows& grad, bool paired, R
   out += rows.first * grad.channels + columns.first;
   for (int64_t done = 0; done < windows.count; done += kDepth) {
     int64_t depth = std::min(kDepth, windows.count - done);
-    for (int64_t k = 0; k < depth; ++k) {
-      const Position at = x.position(windows.first + done + k);
-      x.copy(at, rows.first, rows.count, left.data() + k * left_step);
-      grad.copy(at, columns.first, columns.count, right.data() + k * right_step);
-    }
-    if (paired) {
-      pair_rows(left.data(), left_step, depth, rows.count);
-      pair_rows(right.data(), right_step, depth, columns.count);
-      depth = ceil_div(depth, 2);
-    }
+    const Range block{windows.first + done, depth};
+    gather(x, block, rows, paired, left, left_step);
+    gather(grad, block, columns, paired, right, right_step);
+    if (paired) depth = ceil_div(depth, 2);
     const auto next_windows = [&](Upcoming& upcoming, int64_t part, int64_t parts) {
       const int64_t next = done + kDepth;
       const int64_t end = std::min(windows.count, next + kDepth * (part + 1) / parts);

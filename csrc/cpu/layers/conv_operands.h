@@ -152,6 +152,6 @@ bool suits_winograd(const Windows& x, int64_t outputs);
 void convolve_winograd(const Windows& x, const Filter& filter, const Results& results);
 bool large_tiles_pay(const Windows& x, int64_t outputs);
 void convolve_winograd_int16(const Windows& x, const Filter& filter, const Results& results);
-void weight_gradient_winograd(const Windows& x, const Windows& grad, float* out);
+void weight_gradient_winograd(const Windows& x, const Windows& grad, float* out, bool int16);
 
 }  // namespace frcnn::cpu

@@ -4,8 +4,13 @@
 namespace frcnn::cpu {
 namespace {
 
-constexpr int64_t kGroupWords = 64 << 10;  // of weights; these and the next stay in the L2 cache
 constexpr int64_t kMaxRows = 512;
+
+// The columns whose weights stay in the L2 cache. Rows of float32 cost the most to read again.
+int64_t group_columns(const PackedWeights& w) {
+  const int64_t words = (w.number == Number::kFloat32 ? 152 : 64) << 10;
+  return std::max<int64_t>(1, words / w.depth / kPackedPanel) * kPackedPanel;
+}
 
 class RowBuffer {
  public:
@@ -32,10 +37,7 @@ class Block {
         count_(rows.count),
         columns_(columns),
         each_(weights.depth * per_word(weights.number)),
-        group_(even_part(
-            columns.count,
-            std::max<int64_t>(1, kGroupWords / weights.depth / kPackedPanel) * kPackedPanel,
-            kPackedPanel)),
+        group_(even_part(columns.count, group_columns(weights), kPackedPanel)),
         kept_(group_ < columns.count),
         left_(kept_ ? count_ : kPackedStrip, weights.depth),
         rows_(count_),

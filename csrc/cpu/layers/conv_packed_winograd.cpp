@@ -58,7 +58,34 @@ void convolve_tiles(const WindowsOf<In>& x, const PackedWeights& weights, int64_
   });
 }
 
-// One panel of a filter that may change, packed as int16 with columns as long as the rows.
+// For int16 columns as long as the rows, from the sums of `count` squares.
+FRCNN_INLINE V column_scales(V squares, int64_t count) {
+  V scales = squares + count * kTiny;
+  for (int i = 0; i < kLanes; ++i) scales[i] = std::sqrt(scales[i]) / kRowLength;
+  return scales;
+}
+
+FRCNN_INLINE VI two_rows(V low, V high, V factors) {
+  const auto rounded = [&](V value) { return VU(fma(value, factors, splat<V>(kRounder))); };
+  return VI((rounded(low) & 0xffff) | rounded(high) << 16);
+}
+
+// Packs one vector of the columns of a matrix as int16, into out[k * out_step]. Gives their scales.
+FRCNN_INLINE V pack_columns(const float* in, int64_t step, int64_t rows, int32_t* out,
+                            int64_t out_step) {
+  const auto next = [&](int64_t k) { return k + 1 < rows ? load(in + (k + 1) * step) : V{}; };
+  V even{}, odd{};
+  for (int64_t k = 0; k < rows; k += 2) {
+    even = fma(load(in + k * step), load(in + k * step), even), odd = fma(next(k), next(k), odd);
+  }
+  const V scales = column_scales(even + odd, rows), factors = 1 / scales;
+  for (int64_t k = 0; k < rows; k += 2, out += out_step) {
+    store(out, two_rows(load(in + k * step), next(k), factors));
+  }
+  return scales;
+}
+
+// One panel of a filter that may change, packed as int16.
 template <class F>
 void pack_panel(const Filter& filter, int64_t inputs, int64_t first, const PackedWeights& out) {
   constexpr int kPoints = F::kPoints;
@@ -79,22 +106,18 @@ void pack_panel(const Filter& filter, int64_t inputs, int64_t first, const Packe
       points_of(k, [&](int p, V value) { factors[p] = fma(value, value, factors[p]); });
     }
     for (int p = 0; p < kPoints; ++p) {
-      V scale = factors[p] + inputs * kTiny;
-      for (int i = 0; i < kLanes; ++i) scale[i] = std::sqrt(scale[i]) / kRowLength;
+      const V scale = column_scales(factors[p], inputs);
       store(const_cast<float*>(out.terms) + p * 2 * padded + column, scale);
       factors[p] = 1 / scale;
     }
     const int64_t within = column % kPackedPanel;
     int32_t* words = const_cast<int32_t*>(panel_words(out, 0, column - within)) + within;
-    const auto rounded = [&](int p, V value) {
-      return VU(fma(value, factors[p], splat<V>(kRounder)));
-    };
     for (int64_t k = 0; k < inputs; k += 2, words += kPackedPanel) {
-      VU low[kPoints];
-      points_of(k, [&](int p, V value) { low[p] = rounded(p, value); });
+      V low[kPoints];
+      points_of(k, [&](int p, V value) { low[p] = value; });
       points_of(k + 1, [&](int p, V value) {
         prefetch(words + p * out.part_step, 2 * kPackedPanel);
-        store(words + p * out.part_step, VI((low[p] & 0xffff) | rounded(p, value) << 16));
+        store(words + p * out.part_step, two_rows(low[p], value, factors[p]));
       });
     }
   }
@@ -129,6 +152,51 @@ FRCNN_TILES(float, float)
 FRCNN_TILES(float, BFloat16)
 FRCNN_TILES(BFloat16, float)
 FRCNN_TILES(BFloat16, BFloat16)
+
+void multiply_tiles_int16(winograd::Points x, winograd::Points grad, Sizes sizes, Sums out,
+                          bool look_ahead) {
+  const int64_t depth = ceil_div(sizes.depth, 2), panels = ceil_div(sizes.columns, kPackedPanel);
+  const Buffer<int32_t> right(panels * depth * kPackedPanel);
+  const Buffer<float> terms(2 * panels * kPackedPanel);
+  for (int64_t j = 0; j < sizes.columns; j += kLanes) {
+    int32_t* words = right + (j - j % kPackedPanel) * depth + j % kPackedPanel;
+    store(terms + j, pack_columns(grad.data + j, grad.row_step, sizes.depth, words, kPackedPanel));
+  }
+  const PackedWeights weights{Number::kInt16, right, terms, 1, panels, depth, 0};
+
+  // The input's columns become the rows of the left factor, a cache line of them at a time.
+  const int64_t step = round_up(depth, kLanes), strips = sizes.rows / kPackedStrip;
+  const Buffer<int32_t> columns(step * kLanes), words(kLine * step);
+  std::fill_n(columns.data(), step * kLanes, 0);
+  RowTerms row_terms[kLine];
+  for (int64_t s = 0; s < strips; ++s) {
+    const int64_t first = s * kPackedStrip;
+    for (int64_t j = 0; first % kLine == 0 && j < kLine; j += kLanes) {
+      const V scales = pack_columns(x.data + first + j, x.row_step, sizes.depth, columns, kLanes);
+      for (int i = 0; i < kLanes; ++i) row_terms[j + i] = {scales[i], 0};
+      for (int64_t k = 0; k < step; k += kLanes) {
+        V block[kLanes];
+        for (int i = 0; i < kLanes; ++i) block[i] = V(load(columns + (k + i) * kLanes));
+        transpose(block);
+        for (int i = 0; i < kLanes; ++i) store(words + (j + i) * step + k, VI(block[i]));
+      }
+    }
+    PackedTarget target;
+    Upcoming upcoming;
+    for (int i = 0; i < kPackedStrip; ++i) {
+      float* row = out.data + (first + i) * out.row_step;
+      target.out.set(i, row);
+      if (out.add) target.addend.set(i, row);
+      if (s + 1 < strips) upcoming.add(row + kPackedStrip * out.row_step, sizes.columns);
+    }
+    for (const winograd::Points& points : {x, grad}) {
+      const int64_t share = sizes.depth * points.row_step / strips;
+      if (look_ahead) upcoming.add(points.at(1) + s * share, share);
+    }
+    multiply_packed(PackedRows{words, row_terms, step}.from(first % kLine), kPackedStrip, weights,
+                    0, {0, sizes.columns}, target, upcoming);
+  }
+}
 
 void convolve_winograd_int16(const Windows& x, const Filter& filter, const Results& results) {
   if (large_tiles_pay(x, filter.columns()))

@@ -95,7 +95,7 @@ class Tiling {
     });
   }
 
-  void weight_gradient_many(const Windows& grad, float* out) const {
+  void weight_gradient_many(const Windows& grad, float* out, bool int16) const {
     const int64_t size = ceil_div(count_, ceil_div(count_, kGradientTiles));
     const Factors factors(*this, size);
     const PointBuffer sums(kPoints, inputs_, outputs_);
@@ -105,14 +105,21 @@ class Tiling {
       const int64_t run = std::max(1, kPoints / (4 * threads_for(work_)));
       parallel_ranges(kPoints, run, work_, [&](int64_t begin, int64_t end) {
         for (int64_t p = begin; p < end; ++p) {
+          const Sizes sizes{inputs_, count, outputs_};
+          const Sums to{sums.points.at(p), outputs_, first > 0};
+          if (int16) {
+            multiply_tiles_int16(factors.x.points.from_point(p), factors.grad.points.from_point(p),
+                                 sizes, to, p + 1 < end);
+            continue;
+          }
           const auto next_factors = [&](Upcoming& upcoming, int64_t part, int64_t parts) {
             for (const Points& points : {factors.x.points, factors.grad.points}) {
               const int64_t share = count * points.row_step / parts;
               if (p + 1 < end) upcoming.add(points.at(p + 1) + part * share, share);
             }
           };
-          multiply_matrices(factors.left(p, 0), factors.right(p, 0), {inputs_, count, outputs_},
-                            {sums.points.at(p), outputs_, first > 0}, false, next_factors);
+          multiply_matrices(factors.left(p, 0), factors.right(p, 0), sizes, to, false,
+                            next_factors);
         }
       });
     }
@@ -217,12 +224,13 @@ void convolve_winograd(const Windows& x, const Filter& filter, const Results& re
   tiling.convolve_many(filter, results);
 }
 
-void weight_gradient_winograd(const Windows& x, const Windows& grad, float* out) {
+void weight_gradient_winograd(const Windows& x, const Windows& grad, float* out, bool int16) {
   const int64_t outputs = grad.channels;
-  if (large_tiles_pay(x, outputs)) return Tiling<Large>(x, outputs).weight_gradient_many(grad, out);
+  if (large_tiles_pay(x, outputs))
+    return Tiling<Large>(x, outputs).weight_gradient_many(grad, out, int16);
   const Tiling<Small> tiling(x, outputs);
   if (tiling.count() <= kFewTiles / 2) return tiling.weight_gradient_few(grad, out);
-  tiling.weight_gradient_many(grad, out);
+  tiling.weight_gradient_many(grad, out, int16);
 }
 
 }  // namespace frcnn::cpu

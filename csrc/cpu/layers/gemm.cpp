@@ -147,9 +147,17 @@ void pair_rows(float* data, int64_t step, int64_t depth, int64_t columns) {
   const int64_t half = ceil_div(depth, 2);
   for (int64_t k = 0; k < half; ++k) {
     float* row = data + k * step;
-    for (int64_t j = 0; j < columns; j += kLanes) {
-      store(row + j, pair(load(row + j), k + half < depth ? load(row + half * step + j) : V{}));
-    }
+    pair_two_rows(row, k + half < depth ? row + half * step : nullptr, round_up(columns, kLanes),
+                  row);
+  }
+}
+
+void pair_two_rows(const float* low, const float* high, int64_t columns, float* out) {
+  int64_t j = 0;
+  for (; high && j + kLanes <= columns; j += kLanes)
+    store(out + j, pair(load(low + j), load(high + j)));
+  for (; j < columns; j += kLanes) {
+    store(out + j, pair(load(low + j, columns - j), high ? load(high + j, columns - j) : V{}));
   }
 }
 

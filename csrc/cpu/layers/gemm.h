@@ -161,5 +161,7 @@ bool has_bfloat16();
 // where half = ceil(depth / 2). pair_rows works in place, down the columns of a matrix.
 void pair_elements(const float* in, int64_t depth, float* out);
 void pair_rows(float* data, int64_t step, int64_t depth, int64_t columns);
+// The same for one row of the result, which is padded to whole vectors. `high` may be null.
+void pair_two_rows(const float* low, const float* high, int64_t columns, float* out);
 
 }  // namespace frcnn::cpu

@@ -13,6 +13,7 @@ struct Points {
   int64_t row_step, step;
 
   float* at(int64_t point, int64_t row = 0) const { return data + point * step + row * row_step; }
+  Points from_point(int64_t point) const { return {at(point), row_step, step}; }
   Points from(int64_t row) const { return {at(0, row), row_step, step}; }
 };
 
@@ -106,3 +107,12 @@ class Tiles {
 };
 
 }  // namespace frcnn::cpu::winograd
+
+namespace frcnn::cpu {
+
+// The transposed x times grad at their first point, in int16. The depth counts tiles. With
+// `look_ahead`, it fetches the second point.
+void multiply_tiles_int16(winograd::Points x, winograd::Points grad, Sizes sizes, Sums out,
+                          bool look_ahead);
+
+}  // namespace frcnn::cpu
