@@ -9,45 +9,18 @@ least of the repeats, which take turns. Neither file resizes the picture.
 import argparse
 import tempfile
 import time
-import warnings
 from pathlib import Path
 
 import numpy as np
-from detector import CASES, batch, prepare_and_check, twin
+from detector import CASES, exports, prepare_and_check, twin
 from harness import peers
 
 from frcnn import kernels
-from frcnn.checkpoint import Checkpoint
-from frcnn.inference.exporting import export
 
 RUNTIMES = {
     "ONNX Runtime": peers.onnxruntime,
     "OpenVINO": lambda model, inputs: peers.openvino(model, list(inputs.values())),
 }
-
-
-def exports(name: str, folder: Path) -> list[tuple[bytes, dict[str, np.ndarray]]]:
-    """Ours and torchvision's, each with its inputs. Both take any size."""
-    import torch
-
-    case = CASES[name]
-    prepare_and_check(case, folder, [])
-    export(Checkpoint.load(folder / "ours.ckpt"), folder / "ours.onnx")
-    theirs = twin.build(case.depth, 80, rois=case.rois, resize=case.size)
-    theirs.load_state_dict(torch.load(folder / "theirs.pth"))
-    theirs.transform.resize = lambda image, target: (image, target)
-    picture = batch(case.size)[0][0]
-    planes = twin.as_tensor(picture).contiguous()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        names = {"input_names": ["image"], "dynamic_axes": {"image": [1, 2]}}
-        path = folder / "theirs.onnx"
-        torch.onnx.export(theirs, ([planes],), path, opset_version=16, dynamo=False, **names)
-    inputs = {"images": picture[None].astype(np.float32), "image_sizes": np.float32([case.size])}
-    return [
-        ((folder / "ours.onnx").read_bytes(), inputs),
-        (path.read_bytes(), {"image": planes.numpy()}),
-    ]
 
 
 def main() -> None:
@@ -59,7 +32,8 @@ def main() -> None:
     kernels.set_num_threads(1)
     for name in args.cases:
         with tempfile.TemporaryDirectory() as folder:
-            files = exports(name, Path(folder))
+            prepare_and_check(CASES[name], Path(folder), [])
+            files = exports(CASES[name], Path(folder))
         for runtime, start in RUNTIMES.items():
             ours, theirs = entries = [start(*file) for file in files]
             found, expected = ours.run(), theirs.run()

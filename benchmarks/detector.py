@@ -1,28 +1,31 @@
-"""The whole detector beside torchvision's, on the same weights: agreement, time and memory.
+"""The whole detector beside torchvision and OpenVINO, on the same weights.
 
     python benchmarks/detector.py [--cases r50-predict ...] [--pictures DIR] [--repeats N]
 
-Needs the `peers` extra, and downloads ImageNet weights. Each contestant has a process of its own,
-and takes turns with frcnn, so that both meet the same load on the machine.
+Needs the `peers` extra, and downloads ImageNet weights. Each contestant has a process of its own
+and the tuned allocator. Its first result is checked, and then it takes turns with frcnn in the like
+precision, so that both meet the same load on the machine. Prints the tables of docs/model.md.
 """
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, redirect_stdout
+from operator import attrgetter
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
+from harness import settings
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "support"))
 import torchvision_twin as twin
 
 CLASSES = 80
@@ -35,23 +38,30 @@ class Case(NamedTuple):
     train: bool
     rois: int = 512
 
+    def title(self) -> str:
+        height, width = self.size
+        job = (
+            f"a step on two of {height}×{width}" if self.train else f"a picture of {height}×{width}"
+        )
+        return f"ResNet-{self.depth}, {job}"
+
 
 CASES = {
     "r50-predict": Case(50, (768, 1280), False),
     "r50-train": Case(50, (768, 1280), True),
-    "r50-predict-800x1067": Case(50, (800, 1067), False),
     "r18-predict": Case(18, (256, 320), False),
     "r18-train": Case(18, (256, 320), True, 128),
 }
-
-#: With glibc's defaults, PyTorch spends much of its time faulting in memory that it just freed.
-KEEP_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
-CONTESTANTS = {
-    "frcnn": {},
-    "frcnn bfloat16": {},
-    "torchvision": {},
-    "torchvision, tuned malloc": KEEP_MEMORY,
+OURS = "frcnn float32"
+#: For prediction and for training: each form of frcnn, with the peers that it takes turns with.
+RACES = {
+    False: {
+        OURS: ("torchvision float32", "OpenVINO float32"),
+        "frcnn fast": ("torchvision autocast", "OpenVINO default", "OpenVINO int8"),
+    },
+    True: {OURS: ("torchvision float32",), "frcnn bfloat16": ("torchvision autocast",)},
 }
+Job = Callable[[], Any]  # gives boxes, scores and labels, or the sum of the losses
 
 
 def batch(size: tuple[int, int]) -> tuple[np.ndarray, ...]:
@@ -68,7 +78,7 @@ def batch(size: tuple[int, int]) -> tuple[np.ndarray, ...]:
     return images, np.float32([size] * 2), boxes, labels
 
 
-def our_job(case: Case, folder: Path, precision: str) -> Callable[[], Any]:
+def our_job(case: Case, folder: Path, precision: str) -> Job:
     from dataclasses import replace
 
     from frcnn import Detector
@@ -79,16 +89,17 @@ def our_job(case: Case, folder: Path, precision: str) -> Callable[[], Any]:
     detector = Detector.from_checkpoint(replace(checkpoint, config=config))
     arrays = batch(case.size)
     if not case.train:
-        return lambda: detector.predict(arrays[0][0])
+        columns = attrgetter("boxes", "scores", "labels")
+        return lambda: columns(detector.predict(arrays[0][0])[0])
 
     from frcnn.data.loader import Batch
     from frcnn.training.step import Trainer
 
     trainer = Trainer(detector.model, config)
-    return lambda: trainer.step(Batch(*arrays, np.int32([0, 0])), RATE).losses
+    return lambda: trainer.step(Batch(*arrays, np.int32([0, 0])), RATE).losses.sum()
 
 
-def their_job(case: Case, folder: Path) -> Callable[[], Any]:
+def torchvision_job(case: Case, folder: Path, precision: str) -> Job:
     import torch
 
     with torch.device("meta"):  # No time goes into weights that are about to be replaced.
@@ -98,36 +109,53 @@ def their_job(case: Case, folder: Path) -> Callable[[], Any]:
     generator.cell_anchors = type(generator)(generator.sizes, generator.aspect_ratios).cell_anchors
     model.to(memory_format=torch.channels_last)
     images, _, boxes, labels = batch(case.size)
+    autocast = torch.autocast("cpu", torch.bfloat16, enabled=precision == "autocast")
     if not case.train:
-        return lambda: twin.detect(model, images[0])
+        return autocast(lambda: twin.detect(model, images[0]))
 
     trainable = [parameter for parameter in model.train().parameters() if parameter.requires_grad]
     optimizer = torch.optim.SGD(trainable, RATE, momentum=0.9, weight_decay=1e-4, fused=True)
 
-    def step() -> None:
+    def step() -> float:
         optimizer.zero_grad()
-        losses = model(list(map(twin.as_tensor, images)), twin.as_targets(boxes, labels))
-        sum(losses.values()).backward()
+        with autocast:
+            losses = model(list(map(twin.as_tensor, images)), twin.as_targets(boxes, labels))
+        (total := sum(losses.values())).backward()
         optimizer.step()
+        return total.item()
 
     return step
 
 
+def openvino_job(case: Case, folder: Path, precision: str) -> Job:
+    from harness import openvino_detector
+
+    return openvino_detector.job(folder, precision)
+
+
+LIBRARIES = {
+    "frcnn": ("mindspore", our_job),
+    "torchvision": ("torchvision", torchvision_job),
+    "OpenVINO": ("harness.openvino_detector", openvino_job),
+}
+
+
 def serve(contestant: str, case: Case, folder: Path) -> None:
-    """Runs the job once for each line of input, and answers with its time and the peak memory."""
+    """Runs the job once for each line of input. Answers with its time, result and peak memory."""
 
     def peak() -> float:
         return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
-    ours = contestant.startswith("frcnn")
-    __import__("mindspore" if ours else "torchvision")
+    library, precision = contestant.split()
+    module, make_job = LIBRARIES[library]
+    __import__(module)
     imported = peak()
-    precision = "bfloat16" if contestant.endswith("bfloat16") else "float32"
-    job = our_job(case, folder, precision) if ours else their_job(case, folder)
+    job = make_job(case, folder, precision)
     for _ in sys.stdin:
         start = time.perf_counter()
-        job()
-        print(json.dumps([time.perf_counter() - start, peak(), peak() - imported]), flush=True)
+        result = job()
+        answer = [time.perf_counter() - start, result, peak(), peak() - imported]
+        print(json.dumps(answer, default=lambda array: array.tolist()), flush=True)
 
 
 class Worker:
@@ -136,48 +164,123 @@ class Worker:
     def __init__(self, contestant: str, name: str, folder: Path) -> None:
         start = time.perf_counter()
         self.contestant = contestant
+        self.times: list[float] = []
+        self.ratio: float | None = None  # over frcnn's time in the same turns
         self.process = subprocess.Popen(
             [sys.executable, __file__, "--serve", contestant, name, str(folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | CONTESTANTS[contestant],
+            env=settings.environment(avx2=False),
         )
         self.turn()
-        self.first = time.perf_counter() - start
+        self.first, self.times = time.perf_counter() - start, []
 
-    def turn(self) -> float:
+    def turn(self) -> None:
         print(file=self.process.stdin, flush=True)
-        seconds, self.peak, self.growth = json.loads(self.process.stdout.readline())
-        return seconds
+        seconds, self.result, self.peak, self.growth = json.loads(self.process.stdout.readline())
+        self.times.append(seconds)
 
-    def report(self, seconds: float, ratio: float) -> None:
-        print(
-            f"| {self.contestant} | {seconds:.3f} | {ratio:.2f} | {self.first:.1f} "
-            f"| {self.peak:.0f} | {self.growth:.0f} |",
-            flush=True,
-        )
+    def check(self, expected: Any) -> None:
+        """Against frcnn in float32. The heads are random, so rounding reorders many near ties."""
+        if isinstance(expected, float):  # Each library draws its own samples.
+            share = min(self.result / expected, expected / self.result)
+            finding, least = f"the loss is {self.result:.3f} for {expected:.3f}", 0.8
+        else:
+            from frcnn import kernels
+
+            (boxes, _, labels), (wanted, _, classes) = self.result, expected
+            twins = (kernels.box_iou(wanted, boxes) > 0.7) & np.equal.outer(classes, labels)
+            share, least = twins.any(1).mean(), 0.95 if "float32" in self.contestant else 0.5
+            finding = f"it finds {share:.0%} of the detections"
+        print(f"{self.contestant}: {finding}", flush=True)
+        if not share >= least:
+            raise SystemExit(f"{self.contestant} disagrees, so its time would mean nothing.")
 
     def close(self) -> None:
         self.process.communicate()
 
 
-def race(name: str, folder: Path, repeats: int) -> None:
-    """Meets one rival at a time, which bounds the memory. A ratio is of those same turns."""
-    print("\n| | median, s | over frcnn | first result, s | peak, MB | above imports, MB |")
-    print("| --- " * 6 + "|")
-    champion, *rivals = CONTESTANTS
-    all_ours = []
-    with closing(Worker(champion, name, folder)) as ours:
-        for contestant in rivals:
-            with closing(Worker(contestant, name, folder)) as rival:
-                times = {ours: [], rival: []}
-                for worker in [ours, rival] * repeats:
-                    time.sleep(0.2)  # for the other's threads to stop spinning
-                    times[worker].append(worker.turn())
-            all_ours += times[ours]
-            rival.report(median(times[rival]), median(times[rival]) / median(times[ours]))
-    ours.report(median(all_ours), 1)
+def race(name: str, folder: Path, repeats: int) -> dict[str, Worker]:
+    """Meets one peer at a time, which bounds the memory."""
+    workers: dict[str, Worker] = {}
+
+    def start(contestant: str) -> Worker:
+        worker = workers[contestant] = Worker(contestant, name, folder)
+        worker.check(expected if expected else worker.result)
+        return worker
+
+    expected = None
+    for champion, peers in RACES[CASES[name].train].items():
+        with closing(start(champion)) as ours:
+            expected = expected or ours.result
+            for contestant in peers:
+                with closing(start(contestant)) as peer:
+                    for worker in [ours, peer] * repeats:
+                        time.sleep(0.1)  # for the other's threads to stop spinning
+                        worker.turn()
+                peer.ratio = median(peer.times) / median(ours.times[-repeats:])
+    return workers
+
+
+def print_tables(results: dict[str, dict[str, Worker]]) -> None:
+    def table(header: list[str], rows: list[list[str]]) -> None:
+        print(
+            "",
+            *(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)),
+            sep="\n",
+        )
+
+    def seconds(worker: Worker | None) -> str:
+        if worker is None:
+            return ""
+        return f"{median(worker.times):.3f}" + (f" ({worker.ratio:.2f}×)" if worker.ratio else "")
+
+    titles = [CASES[name].title() for name in results]
+    contestants = {name: None for workers in results.values() for name in workers}
+    rows = [[c, *(seconds(workers.get(c)) for workers in results.values())] for c in contestants]
+    table(["Seconds, median", *titles], rows)
+
+    figures = (
+        "{0.peak:,.0f} / {1.peak:,.0f}",
+        "{0.growth:,.0f} / {1.growth:,.0f}",
+        "{0.first:.1f} / {1.first:.1f}",
+    )
+    pairs = [(workers[OURS], workers["torchvision float32"]) for workers in results.values()]
+    header = ["Peak memory, MB", "Of that, above the imports", "Process start to first result, s"]
+    rows = [[title, *(f.format(*pair) for f in figures)] for title, pair in zip(titles, pairs)]
+    table(["frcnn / torchvision, in float32", *header], rows)
+
+
+def exports(case: Case, folder: Path) -> list[tuple[bytes, dict[str, np.ndarray]]]:
+    """Ours and torchvision's, each with its inputs. Both take any size."""
+    import torch
+
+    from frcnn.checkpoint import Checkpoint
+    from frcnn.inference.exporting import export
+
+    export(Checkpoint.load(folder / "ours.ckpt"), folder / "ours.onnx")
+    theirs = twin.build(case.depth, CLASSES, rois=case.rois, resize=case.size)
+    theirs.load_state_dict(torch.load(folder / "theirs.pth"))
+    theirs.transform.resize = lambda image, target: (image, target)
+    picture = batch(case.size)[0][0]
+    planes = twin.as_tensor(picture).contiguous()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        names = {"input_names": ["image"], "dynamic_axes": {"image": [1, 2]}}
+        path = folder / "theirs.onnx"
+        torch.onnx.export(theirs, ([planes],), path, opset_version=16, dynamo=False, **names)
+    inputs = {"images": picture[None].astype(np.float32), "image_sizes": np.float32([case.size])}
+    return [
+        ((folder / "ours.onnx").read_bytes(), inputs),
+        (path.read_bytes(), {"image": planes.numpy()}),
+    ]
+
+
+def prepare_openvino(case: Case, folder: Path) -> None:
+    from harness import openvino_detector
+
+    openvino_detector.prepare(exports(case, folder), folder)
 
 
 def prepare_and_check(case: Case, folder: Path, pictures: list[Path]) -> None:
@@ -224,19 +327,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--pictures", type=Path, help="also compare on the first 20 JPEGs here")
-    parser.add_argument("--repeats", type=int, default=5, help="0 only compares the results")
+    parser.add_argument(
+        "--repeats",
+        type=int,
+        default=5,
+        help="of a picture; a step has half as many, and 0 only compares the results",
+    )
     parser.add_argument("--serve", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.serve:
         return serve(args.serve[0], CASES[args.serve[1]], Path(args.serve[2]))
     pictures = sorted(args.pictures.glob("*.jpg"))[:20] if args.pictures else []
+    results = {}
     for name in args.cases:
         print(f"\n## {name}\n", flush=True)
+        case = CASES[name]
         with tempfile.TemporaryDirectory() as folder:
             with ProcessPoolExecutor(1) as pool:  # which gives its memory back
-                pool.submit(prepare_and_check, CASES[name], Path(folder), pictures).result()
+                pool.submit(prepare_and_check, case, Path(folder), pictures).result()
+                if args.repeats and not case.train:
+                    pool.submit(prepare_openvino, case, Path(folder)).result()
             if args.repeats:
-                race(name, Path(folder), args.repeats)
+                repeats = (args.repeats + 1) // 2 if case.train else args.repeats
+                results[name] = race(name, Path(folder), repeats)
+    if results:
+        print_tables(results)
 
 
 if __name__ == "__main__":

@@ -61,13 +61,13 @@ def onnxruntime(model: bytes, inputs: dict[str, Array]) -> Entry:
     return Entry(lambda: session.run(None, inputs), lambda outputs: outputs[0])
 
 
-def openvino(model: Any, inputs: Sequence[Array]) -> Entry:
-    """Runs an ONNX or OpenVINO model in float32. No input or output is copied."""
+def openvino(model: Any, inputs: Sequence[Array], *, float32: bool = True) -> Entry:
+    """Runs an ONNX or OpenVINO model, in float32 or as it likes. No input or output is copied."""
     runtime = need("openvino")
     core = runtime.Core()
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        **({"INFERENCE_PRECISION_HINT": "f32"} if float32 else {}),
         "INFERENCE_NUM_THREADS": kernels.num_threads(),
         "ENABLE_HYPER_THREADING": True,
         "ENABLE_CPU_PINNING": False,  # Pinning would outlast the call, and bind other contenders.

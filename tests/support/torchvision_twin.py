@@ -86,7 +86,7 @@ def detect(model, picture):
 
     with torch.inference_mode():
         [found] = model([as_tensor(picture)])
-    return tuple(found[key].numpy() for key in ("boxes", "scores", "labels"))
+    return found["boxes"].float().numpy(), found["scores"].float().numpy(), found["labels"].numpy()
 
 
 def unmatched(ours, theirs, *, pixels=0.05, score=1e-3):
