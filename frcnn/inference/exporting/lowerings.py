@@ -112,26 +112,34 @@ def grid_anchors(base_anchors: np.ndarray, feature_shape: Sequence[Symbol], stri
     return (down + across).reshape(-1, 4)
 
 
-def _decoded(
+@_lowering
+def decode_boxes(
     anchors: Symbol,
     deltas: Symbol,
-    image_sizes: Symbol,
-    min_size: float,
     means: Four,
     stds: Four,
+    max_shape: None,
     wh_ratio_clip: float,
     offset: int,
-) -> tuple[Symbol, Symbol]:
-    """Boxes (B, ..., 4) within their pictures, and which of them are large enough."""
+) -> Symbol:
+    """Also for more axes, which broadcast. The model clips to sizes that are inputs."""
+    assert max_shape is None
     node, limit = anchors.graph.node, abs(math.log(wh_ratio_clip))
     near, far, steps = anchors[..., :2], anchors[..., 2:], deltas * stds + means
     sides = far - near + offset
     centres = (near + far) * 0.5 + sides * steps[..., :2]
     halves = (sides * np.exp(node("Clip", steps[..., 2:], -limit, limit)) - offset) * 0.5
-    ends = image_sizes[:, [1, 0]].reshape(-1, *[1] * (deltas.ndim - 2), 2) - offset
-    near, far = (np.minimum(node("Relu", x), ends) for x in (centres - halves, centres + halves))
-    large = far - near + offset >= min_size
-    return _concatenate([near, far], -1), large[..., 0] & large[..., 1]
+    return _concatenate([centres - halves, centres + halves], -1)
+
+
+def _decoded(
+    anchors: Symbol, deltas: Symbol, sizes: Symbol, min_size: float, offset: int, **coding: Any
+) -> tuple[Symbol, Symbol]:
+    """Boxes (B, ..., 4) within their pictures, and which of them are large enough."""
+    ends = sizes[:, [1, 0, 1, 0]].reshape(-1, *[1] * (deltas.ndim - 2), 4) - offset
+    boxes = np.minimum(np.maximum(decode_boxes(anchors, deltas, offset=offset, **coding), 0), ends)
+    large = boxes[..., 2:] - boxes[..., :2] + offset >= min_size
+    return boxes, large[..., 0] & large[..., 1]
 
 
 def _best(scores: Symbol, count: int) -> list[Symbol]:
