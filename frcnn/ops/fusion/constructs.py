@@ -9,7 +9,7 @@ from mindspore import Tensor, nn
 
 from frcnn import _native
 from frcnn.ops import backend
-from frcnn.ops.fusion.planning import Plan
+from frcnn.ops.fusion.planning import MIN_ROWS, Plan
 from frcnn.ops.fusion.program import program
 from frcnn.ops.fusion.tracing import Trace, Uncovered, require, traceable
 from frcnn.ops.runtime import internals
@@ -23,8 +23,11 @@ _STOCK_CLASSES = (nn.Conv2d, nn.Conv2dTranspose, nn.Dense, nn.SequentialCell)
 def _shape(value: Any) -> Any:
     if type(value) in (tuple, list):
         return [_shape(item) for item in value]
-    require(isinstance(value, Tensor) and value.dtype == ms.float32 and all(value.shape))
-    return value.shape
+    require(isinstance(value, Tensor) and value.dtype == ms.float32)
+    shape = value.shape
+    # The plan would refuse so few rows too, but tracing takes as long as a small dense layer.
+    require(all(shape) and (len(shape) != 2 or shape[0] >= MIN_ROWS))
+    return shape
 
 
 def _shape_in_graph(shape: Any, dtype: Any) -> Any:

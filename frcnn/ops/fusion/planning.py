@@ -16,6 +16,7 @@ Shape = tuple[int, ...]
 _MAX_STEP = 64
 #: With fewer rows or cells in a result, moving the weights takes as long as MindSpore's product.
 MIN_ROWS = 32
+_CHANNELS_FIRST = ops.BiasAdd().data_format
 #: What a layer can take in, in the order that it applies them.
 _TERMS = ("bias", "norm", "residual", "relu")
 
@@ -173,7 +174,7 @@ class Plan:
         cell = node.source
         require(len(x.shape) == 4 and cell.format == "NCHW" and not cell.bn_infer.is_training)
         terms = (cell.gamma, cell.beta, cell.moving_mean, cell.moving_variance)
-        terms = tuple(_checked(term, x.shape[1]) for term in terms)  # type: ignore[assignment]
+        terms = tuple(_checked(term, x.shape[1]) for term in terms)
         if not self._takes(node.inputs[0], "norm"):
             return self._as_stock(cell, [x], x.shape)
         x.options |= {"norm": terms, "epsilon": cell.bn_infer.epsilon}
@@ -250,6 +251,3 @@ class Plan:
                 step.options |= {f"{name}_last": True for name, x in maps.items() if x and x.last}
             elif step.pool and step.last:
                 step.function, step.options = "max_pool_nhwc", {"x": step.args[0], **step.pool}
-
-
-_CHANNELS_FIRST = ops.BiasAdd().data_format

@@ -133,7 +133,7 @@ class _Object(_StandIn):
 
     __slots__ = ()
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> Any:  # type: ignore[override]
         real = _slot(self, "real")
         require(isinstance(real, nn.Cell | ModuleType))
         require(not isinstance(getattr(type(real), name, None), property))
@@ -246,6 +246,7 @@ class Trace:
             y = self.add("transposed", cell, x, parameter=cell.weight)
             return self._with_bias(cell, y)
         if function is not _DENSE:
+            require(not getattr(cell, "inplace", False))
             return self.add("pointwise", cell, x)
         y = self.call(cell.matmul, (self.add("rows", None, x), self.guarded(cell.weight)))
         y = self._with_bias(cell, y)
