@@ -22,7 +22,7 @@ def call(op: Op, arguments: Arguments, tensors: Tensors) -> Any:
     torch = sys.modules["torch"]
     if torch.compiler.is_dynamo_compiling():
         return torch.compiler.disable(call)(op, arguments, tensors)
-    if op.gradient and "features" not in op.inputs:
+    if op.gradient and not op.keeps_narrow:
         tensors = _autocast(torch, op, arguments, tensors)
     if not _is_followed(torch, tensors):
         return torch_tensors.run(op, arguments, tensors)
@@ -118,13 +118,10 @@ def _backward(op: Op, ctx: Any, grads: tuple[Any, ...]) -> list[Any]:
     if not reached or ctx.call is None:
         return [None] * count
     values = ctx.others | dict(zip(ctx.saved_positions, ctx.saved_tensors)) | {count + 1: grads[0]}
-    declared, inputs, options, sources = ctx.call
-    arguments = options | {name: pick(position, values) for name, position in inputs.items()}
-    found = call(declared, arguments, tensors_in(declared, arguments))
-    found = found if declared.returns_tuple else (found,)
+    found = ctx.call.gradients(values, lambda op, given: call(op, given, tensors_in(op, given)))
     return [
-        None if shape is None or source is None else found[source].reshape(shape)
-        for shape, source in zip(ctx.shapes, sources)
+        None if shape is None or part is None else part.reshape(shape)
+        for shape, part in zip(ctx.shapes, found)
     ]
 
 

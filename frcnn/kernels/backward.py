@@ -1,10 +1,11 @@
 """How a call's gradient follows from the declarations, for MindSpore's autodiff and PyTorch's."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from frcnn.kernels.plan import Layout
+from frcnn.kernels.plan import Layout, pick
 from frcnn.spec import OPS
-from frcnn.spec.declaration import Op
+from frcnn.spec.declaration import Arguments, Op
 
 
 def differentiable_positions(op: Op, layout: Layout) -> tuple[int, ...]:
@@ -28,6 +29,13 @@ class Backward(NamedTuple):
     options: dict[str, Any]
     #: For each of the forward's inputs, which of the backward op's results is its gradient.
     sources: tuple[int | None, ...]
+
+    def gradients(self, values: Any, run: Callable[[Op, Arguments], Any]) -> list[Any]:
+        """One for each of the forward's inputs, or None. `inputs` gives positions in `values`."""
+        given = {name: pick(position, values) for name, position in self.inputs.items()}
+        found = run(self.op, self.options | given)
+        found = found if self.op.returns_tuple else (found,)
+        return [None if source is None else found[source] for source in self.sources]
 
 
 def backward_of(op: Op, layout: Layout, count: int, of_first: bool) -> Backward:

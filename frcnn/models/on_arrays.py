@@ -14,8 +14,9 @@ from mindspore import Parameter
 
 from frcnn import kernels
 from frcnn.kernels.backward import backward_of, differentiable_positions
-from frcnn.kernels.plan import flatten, pick
+from frcnn.kernels.plan import flatten
 from frcnn.spec import OPS
+from frcnn.spec.declaration import Op
 
 Backward = Callable[[np.ndarray], Sequence[Any]]
 
@@ -58,17 +59,17 @@ def _array(x: Any) -> Any:
     return x.asnumpy() if isinstance(x, Traced | Parameter) else x
 
 
-def _run(name: str, given: dict[str, Any]) -> Any:
+def _run(op: Op, given: dict[str, Any]) -> Any:
     arguments = {key: _array(value) for key, value in given.items()}
     if "feature_shapes" in arguments:  # A gradient's rule passes the maps themselves.
         arguments["feature_shapes"] = [level.shape for level in arguments["feature_shapes"]]
-    return getattr(kernels, name)(**arguments)
+    return getattr(kernels, op.name)(**arguments)
 
 
 def _call(name: str, *args: Any, **kwargs: Any) -> Any:
     op = OPS[name]
     arguments = op.bind(*args, **kwargs)
-    out = _run(name, arguments)
+    out = _run(op, arguments)
     if not isinstance(args[0][0] if isinstance(args[0], list) else args[0], Traced):
         return out
     if not op.gradient:
@@ -76,14 +77,7 @@ def _call(name: str, *args: Any, **kwargs: Any) -> Any:
     inputs, layout = flatten(op, arguments)
     first = inputs[differentiable_positions(op, layout)[0]]
     rule = backward_of(op, layout, len(inputs), _learns(first))
-
-    def backward(grad: np.ndarray) -> list[Any]:
-        given = {key: pick(position, (*inputs, out, grad)) for key, position in rule.inputs.items()}
-        found = _run(rule.op.name, given | rule.options)
-        found = found if rule.op.returns_tuple else (found,)
-        return [None if index is None else found[index] for index in rule.sources]
-
-    return Traced(out, inputs, backward)
+    return Traced(out, inputs, lambda grad: rule.gradients((*inputs, out, grad), _run))
 
 
 convolve, max_pool_nhwc, normalize_images, pyramid_roi_align = (

@@ -41,6 +41,7 @@ class Op:
     counted: bool
     constant: tuple[str, ...]
     updates: tuple[str, ...]
+    keeps_narrow: bool
 
     @cached_property
     def name(self) -> str:
@@ -85,6 +86,7 @@ def declare(
     counted: bool = False,
     constant: tuple[str, ...] = (),
     updates: tuple[str, ...] = (),
+    keeps_narrow: bool = False,
 ) -> Callable[[Function], Function]:
     """Makes an op of a function whose body is its docstring and `return locals()`.
 
@@ -98,10 +100,12 @@ def declare(
         constant: inputs of which nobody expects a gradient. PyTorch's backward pass then leaves
             them out, where it would otherwise raise an error.
         updates: the inputs that the op changes in place.
+        keeps_narrow: float16 inputs stay so under PyTorch's autocast, which otherwise makes them
+            float32 for an op with a gradient.
     """
 
     def declared(function: Function) -> Function:
-        op = Op(function, gradient, tolerance, counted, constant, updates)
+        op = Op(function, gradient, tolerance, counted, constant, updates, keeps_narrow)
         function.op = op  # type: ignore[attr-defined]
         return function
 

@@ -13,7 +13,7 @@ RoiMode = Literal["aligned", "legacy", "inclusive"]
 ROUND_DOWN = -2
 
 
-@declare(gradient=("features",), constant=("rois",), tolerance=SUMS)
+@declare(gradient=("features",), constant=("rois",), tolerance=SUMS, keeps_narrow=True)
 def roi_align(
     features: Input,
     rois: Input,
@@ -47,7 +47,7 @@ def roi_align_backward(
     return locals()
 
 
-@declare(gradient=("features",), constant=("rois",), tolerance=SUMS)
+@declare(gradient=("features",), constant=("rois",), tolerance=SUMS, keeps_narrow=True)
 def pyramid_roi_align(
     features: Inputs,
     rois: Input,
