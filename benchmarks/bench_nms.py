@@ -97,16 +97,22 @@ test_nms = compare(
     [
         case(8, "clustered", 0.7, *OVERHEAD),
         case(100, "clustered", 0.5),
-        case(1000, "COCO", 0.5),
+        case(1000, "COCO", 0.5, Target(3)),
         changing(case(1000, "COCO", 0.5)),
         case(2000, "clustered", 0.7, Target(3)),
         changing(case(2000, "clustered", 0.7, Target(3))),
-        case(2000, "scattered", 0.7),
-        case(20_000, "clustered", 0.7, Target(5)),
+        case(1000, "clustered", 0.7, Target(3), without=STOCK),
+        case(1000, "scattered", 0.5, Target(3), without=STOCK),
+        case(2000, "scattered", 0.7, Target(3)),
+        case(3000, "clustered", 0.5, Target(3), without=STOCK),
+        case(3000, "scattered", 0.7, Target(3), without=STOCK),
+        case(20_000, "clustered", 0.7, Target(6)),
         case(20_000, "COCO", 0.5, without=STOCK),
         case(
-            20_000, "scattered", 0.7, Target(5), without=("numpy", *STOCK, "scalar", "onnxruntime")
+            20_000, "scattered", 0.7, Target(6), without=("numpy", *STOCK, "scalar", "onnxruntime")
         ),
+        case(25_000, "clustered", 0.7, Target(6), without=QUADRATIC),
+        case(25_000, "scattered", 0.5, Target(6), without=QUADRATIC),
         case(100_000, "clustered", 0.7, without=QUADRATIC),
         case(200_000, "scattered", 0.7, without=(*QUADRATIC, "openvino")),
         case(40_000, "spread", 0.5, without=QUADRATIC),

@@ -26,6 +26,19 @@ def case(n, kind, method, without=()):
     return Case(f"Soft-NMS {n:,} {kind}, {method}", make, (), without, final_scores)
 
 
+def large(name, odd=None):
+    """One odd box should cost nothing."""
+
+    def make(rng):
+        boxes = KINDS["spread"](rng, 100_000)
+        if odd:
+            boxes[0] = np.multiply(odd, [-1, -1, 1, 1])
+        return call("soft_nms", boxes, w.scores(rng, 100_000), 0.3, min_score=MIN_SCORE)
+
+    without = ("reference", "scalar", "openvino")
+    return Case(f"Soft-NMS 100,000 spread, {name}", make, (), without, final_scores)
+
+
 def openvino(given):
     runtime, nodes = peers.need("openvino"), peers.need("openvino.opset9")
     inputs = [given.args[0][None], given.args[1][None, None]]
@@ -45,6 +58,10 @@ test_soft_nms = compare(
         case(2000, "clustered", "linear"),
         case(2000, "clustered", "gaussian"),
         case(10_000, "scattered", "gaussian", ("reference",)),
+        large("all ordinary"),
+        large("one infinite", np.inf),
+        large("one huge", 1e18),
+        large("one NaN", np.nan),
     ],
     {"arrays": arrays, "reference": numpy_reference, "scalar": peers.scalar, "openvino": openvino},
 )

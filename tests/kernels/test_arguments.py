@@ -243,3 +243,17 @@ def test_wrong_shapes_never_crash_and_inputs_never_change(op):
 @pytest.mark.parametrize("name", reference.__all__)
 def test_the_reference_has_the_same_signature(name):
     assert inspect.signature(getattr(reference, name)) == inspect.signature(getattr(kernels, name))
+
+
+@pytest.mark.parametrize(
+    ("args", "kwargs", "message"),
+    [
+        ((BOXES,), {}, "missing 1 required positional argument: 'b'"),
+        ((BOXES, BOXES, "iou", 0, 0), {}, "positional arguments but 5 were given"),
+        ((BOXES, BOXES), {"ofset": 1}, "unexpected keyword argument 'ofset'"),
+        ((BOXES, BOXES), {"a": BOXES}, "multiple values for argument 'a'"),
+    ],
+)
+def test_a_call_that_does_not_fit_the_signature(args, kwargs, message):
+    with pytest.raises(TypeError, match=message):
+        kernels.box_iou(*args, **kwargs)
