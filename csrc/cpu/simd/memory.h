@@ -106,6 +106,11 @@ FRCNN_INLINE auto load(const T* p, int64_t count) {
     return decltype(load(p))(_mm512_maskz_loadu_ps(first_lanes(count), p));
   }
   if constexpr (kIsDouble<T>) return VD(_mm512_maskz_loadu_pd(first_lanes(count), p));
+#elif FRCNN_LANES == 8 && !defined(FRCNN_SANITIZE)
+  if constexpr (sizeof(T) >= 4) {
+    const __m256i mask = __m256i(iota() < int32_t(std::max<int64_t>(count, 0) * sizeof(T) / 4));
+    return decltype(load(p))(_mm256_maskload_ps(reinterpret_cast<const float*>(p), mask));
+  }
 #endif
   T part[kLanesOf<T>] = {};
   for (int i = 0; i < kLanesOf<T> - 1; ++i) {
