@@ -149,10 +149,10 @@ namespace {
 template <class T>
 bool any_nan(const T* values, int64_t count) {
   IntOf<VectorOf<T>> found{};
-  for (int64_t i = 0; i < count; i += kLanesOf<T>) {
-    const auto v = load(values + i, count - i);
-    found |= v != v;
-  }
+  const auto note = [&](VectorOf<T> v) { found |= v != v; };
+  int64_t i = 0;
+  for (; i + kLanesOf<T> <= count; i += kLanesOf<T>) note(load(values + i));
+  note(load(values + i, count - i));
   return bits(found);
 }
 
@@ -171,6 +171,7 @@ void nms_of(const NmsArgs& x) {
   }
   sort_best(order, count, count, score);
   const Buffer<BoxOf<NumberOf<T>>> boxes(count);
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) boxes[i] = read_box(given + 4 * index_of(order[i]));
   keep_best(x, order, boxes.data(), count);
 }

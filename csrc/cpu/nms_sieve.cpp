@@ -25,6 +25,9 @@ class Grid {
 
  public:
   using Codes = UnsignedOf<Vector>;
+  struct Reach {
+    Codes first, end;
+  };
 
   Grid(const BoxOf<Number>* boxes, int64_t count, const Suppression& rule)
       : offset_(rule.offset), ratio_(Number(1.001 / rule.iou_threshold)) {
@@ -45,7 +48,7 @@ class Grid {
 
   // The codes of the first cells, and of those after the last, that can hold a box which overlaps
   // this one by the threshold. The margins are far above the rounding of iou().
-  FRCNN_INLINE std::pair<Codes, Codes> reach(const BoxOf<Vector>& b) const {
+  FRCNN_INLINE Reach reach(const BoxOf<Vector>& b) const {
     const auto [x, y, size, aspect] = traits(b);
     const auto shift = [&](Vector centre, Vector side) {
       return side * ((ratio_ - 1) / 2) + (maximum(centre, -centre) + offset_) * 1e-6f;
@@ -105,6 +108,43 @@ FRCNN_INLINE void transpose_bits(VU* words) {
 
 using Cells = std::array<uint8_t, kTraits>;
 
+// A vector of box(0), box(1) and so on. It is put together in registers where that is simple, since
+// a vector load stalls on recent narrower stores.
+template <class Number, class Source>
+FRCNN_INLINE PackOf<VectorOf<Number>> gather_pack(const Source& box, float offset) {
+  constexpr int kWidth = kLanesOf<Number>;
+  BoxOf<Number> members[kWidth];
+#if FRCNN_LANES >= 8
+  if constexpr (!kIsDouble<Number>) {
+    const auto one = [&](int i) { return _mm_loadu_ps(&box(i).x1); };
+#pragma GCC unroll 4
+    for (int i = 0; i < kWidth; i += kWidth / 4) {
+#if FRCNN_LANES == 16
+      const V two = _mm512_insertf32x4(_mm512_broadcast_f32x4(one(i)), one(i + 1), 1);
+      const V all = _mm512_insertf32x4(_mm512_insertf32x4(two, one(i + 2), 2), one(i + 3), 3);
+#else
+      const V all = _mm256_set_m128(one(i + 1), one(i));
+#endif
+      store(reinterpret_cast<float*>(members) + 4 * i, all);
+    }
+    return load_pack(members, kWidth, offset);
+  }
+#endif
+#if FRCNN_LANES == 16
+  if constexpr (kIsDouble<Number>) {
+    const auto one = [&](int i) { return _mm256_loadu_pd(&box(i).x1); };
+#pragma GCC unroll 4
+    for (int i = 0; i < kWidth; i += 2) {
+      const VD two = _mm512_insertf64x4(_mm512_broadcast_f64x4(one(i)), one(i + 1), 1);
+      store(reinterpret_cast<double*>(members) + 4 * i, two);
+    }
+    return load_pack(members, kWidth, offset);
+  }
+#endif
+  for (int i = 0; i < kWidth; ++i) members[i] = box(i);
+  return load_pack(members, kWidth, offset);
+}
+
 // A kept box, and the cells that it reaches.
 struct Query {
   Cells first, end;
@@ -128,14 +168,16 @@ class Sieve {
       if (pairs_ > kPairsPerBox * (start_ + kChunk)) return -1;
       tabulate();
       remove_overlaps(queries, queries + asking);
-      int32_t batch[2 * kLanes];
+      int32_t batch[2 * kLanes] = {};
       for (int size; total < rule_.limit && (size = take_best(batch)) > 0;) {
-        BoxOf<Number> members[kWidth];
-        for (int i = 0; i < kWidth; ++i) members[i] = boxes_[start_ + batch[std::min(i, size - 1)]];
-        const PackOf<Vector> pack = load_pack(members, kWidth, rule_.offset);
+        const auto member = [&](int i) -> const BoxOf<Number>& {
+          return boxes_[start_ + batch[i]];
+        };
+        const PackOf<Vector> pack = gather_pack<Number>(member, rule_.offset);
         uint32_t left = first_lanes<Vector>(size);
         for (int i = 0; i < size - 1; ++i) {
-          left &= ~(overlaps(splat_pack(members[i], rule_.offset), pack) & -(left & 1u << i) << 1);
+          left &= ~(overlaps({splat<Vector>(member(i)), splat<Vector>(pack.area[i])}, pack) &
+                    -(left & 1u << i) << 1);
         }
         const auto reach = grid_.reach(pack.box);
         const uint32_t solid = bits((pack.area > 0) & (pack.area < INFINITY));
@@ -144,7 +186,7 @@ class Sieve {
           if (total == rule_.limit) return;
           kept[total] = int32_t(start_ + batch[i]);
           queries[asking] = {bit_cast<Cells>(uint32_t(reach.first[i])),
-                             bit_cast<Cells>(uint32_t(reach.second[i])), kept[total++]};
+                             bit_cast<Cells>(uint32_t(reach.end[i])), kept[total++]};
           asking += solid >> i & 1;
         });
         remove_overlaps(queries + asked, queries + asking);
@@ -156,7 +198,6 @@ class Sieve {
  private:
   // What this many kept boxes find is removed before the next ones search.
   static constexpr int kAtOnce = 32, kRoom = kAtOnce * kChunk + kLanes;
-  static constexpr int kFull = 8 * kLanes;  // Pairs that are gathered together
 
   FRCNN_INLINE uint32_t overlaps(const PackOf<Vector>& a, const PackOf<Vector>& b) const {
     const Vector threshold = splat<Vector>(Number(rule_.iou_threshold));
@@ -248,23 +289,22 @@ class Sieve {
     pairs_ += size;
     const BoxOf<Number>*const all = boxes_, *const chunk = all + start_;
     int beaten = 0;
-    for (int first = 0; first < size; first += kFull) {
-      const int count = std::min(size - first, kFull);
-      BoxOf<Number> better[kFull], worse[kFull];
-#pragma GCC unroll 4
-      for (int i = 0; i < count; ++i) {
-        better[i] = all[uint32_t(tags_[first + i]) / kLanes], worse[i] = chunk[words_[first + i]];
-      }
-      for (int i = 0; i < count; i += kWidth) {
-        const uint32_t set = overlaps(load_pack(better + i, count - i, rule_.offset),
-                                      load_pack(worse + i, count - i, rule_.offset)) &
-                             first_lanes<Vector>(count - i);
-        store(beaten_ + beaten, compress(load(words_ + first + i), set));
-        beaten += __builtin_popcount(set);
-      }
+    store(words_ + size, VI{}), store(tags_ + size, VI{});
+    for (int first = 0; first < size; first += kWidth) {
+      const int32_t *const tags = tags_ + first, *const places = words_ + first;
+      const auto better = [&](int i) -> const BoxOf<Number>& {
+        return all[uint32_t(tags[i]) / kLanes];
+      };
+      const auto worse = [&](int i) -> const BoxOf<Number>& { return chunk[uint32_t(places[i])]; };
+      const uint32_t set = overlaps(gather_pack<Number>(better, rule_.offset),
+                                    gather_pack<Number>(worse, rule_.offset)) &
+                           first_lanes<Vector>(size - first);
+      store(beaten_ + beaten, compress(load(places), set));
+      beaten += __builtin_popcount(set);
     }
 #pragma GCC unroll 4
-    for (int i = 0; i < beaten; ++i) undecided_[beaten_[i]] = 0;
+    for (const int32_t *place = beaten_, *end = place + beaten; place < end; ++place)
+      undecided_[*place] = 0;
   }
 
   const BoxOf<Number>* const boxes_;

@@ -144,10 +144,15 @@ void network_sort(Item* items, int count) {
   for (int block = 2; block <= vectors; block *= 2) merge_vectors<true>(packed, vectors, block);
   merge_lanes(packed, vectors);
   for (int first = 0, lane = 0; first < count; first += vectors, ++lane) {
-    for (int i = 0, end = std::min(vectors, count - first); i < end; ++i) {
+    const int end = std::min(vectors, count - first);
+#pragma GCC unroll 4
+    for (int i = 0; i < end; ++i) {
       items[first + i] = copy[words[i * kLanes + lane] & ((1u << place_bits) - 1)];
     }
   }
+  int unordered = 0;  // Rarely any, and counting them takes no branch.
+  for (int i = 1; i < count; ++i) unordered += items[i] < items[i - 1];
+  if (unordered == 0) return;
   sort_ties(items, count, [&](Item a, Item b) { return coarse(a) == coarse(b); }, sort_exactly);
 }
 
