@@ -27,19 +27,43 @@ ROWS = (
     Row("decode, 245,520 boxes", ("decode 245,520 scattered",), in_readme=True),
     Row("NMS, 100 boxes", ("NMS 100 clustered at 0.5",), in_readme=True),
     Row(
-        "NMS, 1,000 to 2,000",
-        ("NMS 1,000 COCO at 0.5", "NMS 2,000 clustered at 0.7", "NMS 2,000 scattered at 0.7"),
+        "NMS, 1,000 to 3,000",
+        (
+            "NMS 1,000 COCO at 0.5",
+            "NMS 1,000 clustered at 0.7",
+            "NMS 1,000 scattered at 0.5",
+            "NMS 2,000 clustered at 0.7",
+            "NMS 2,000 clustered at 0.7, new boxes each call",
+            "NMS 2,000 scattered at 0.7",
+            "NMS 3,000 clustered at 0.5",
+            "NMS 3,000 scattered at 0.7",
+        ),
         in_readme=True,
     ),
     Row(
-        "NMS, 20,000",
-        ("NMS 20,000 clustered at 0.7", "NMS 20,000 scattered at 0.7"),
+        "NMS, 20,000 to 25,000",
+        (
+            "NMS 20,000 clustered at 0.7",
+            "NMS 25,000 clustered at 0.7",
+            "NMS 25,000 scattered at 0.5",
+        ),
         in_readme=True,
     ),
     Row("Soft-NMS, 2,000", ("Soft-NMS 2,000 clustered, gaussian",)),
+    Row(
+        "Soft-NMS, 100,000, with or without an infinite box",
+        ("Soft-NMS 100,000 spread, all ordinary", "Soft-NMS 100,000 spread, one infinite"),
+    ),
     Row("rotated NMS, 2,000", ("rotated NMS 2,000, 40 an object",)),
     Row("ROIAlign, 1,000 RoIs", ("ROIAlign 1,000 RoIs, 7×7, on 2×256×96×160",), in_readme=True),
     Row("its backward", ("ROIAlign backward 1,000 RoIs, 7×7, on 2×256×96×160",), in_readme=True),
+    Row(
+        "300 crops from 24 megapixels",
+        (
+            "ROIAlign 300 RoIs, 32×32, on 1×3×4000×6000",
+            "ROIAlign 300 RoIs, 224×224, on 1×3×4000×6000",
+        ),
+    ),
     Row(
         "RPN targets, two COCO photos",
         ("RPN targets, 2 COCO photos of 7 objects", "RPN targets, 2 COCO photos of 20 objects"),
@@ -87,6 +111,13 @@ def _time(cases: list[Times], name: str) -> str:
     return _span([times[name] for times in cases if name in times], duration)
 
 
+def _with_copy(cases: list[Times]) -> str:
+    copies = [times["arrays"] / times["copy"] for times in cases if {"arrays", "copy"} <= {*times}]
+    return _time(cases, "arrays") + (
+        f" ({_span(copies, '{:.1f}'.format)} copies)" if copies else ""
+    )
+
+
 def _over_fastest(cases: list[Times]) -> str:
     rivals = [(times, peer) for times in cases if "arrays" in times and (peer := fastest(times))]
     names = ", ".join(dict.fromkeys(PEERS[peer] for _, peer in rivals))
@@ -112,7 +143,8 @@ def full_table(results: Results) -> str:
         (
             [
                 row.label,
-                *(_time(cases, name) for name in ("arrays", "first", "kept")),
+                _with_copy(cases),
+                *(_time(cases, name) for name in ("first", "kept")),
                 _over_fastest(cases),
                 *(_over_mindspore(cases, mode) for mode in ("pynative", "graph")),
             ]
