@@ -65,7 +65,7 @@ def _targets(results: Results) -> Iterator[list[str]]:
                     f"{OWN[own]} {duration(times[own])}",
                     f"{(PEERS | COPY)[peer]} {duration(times[peer])}",
                 ]
-                yield [case.name, *sides, ratio(times, peer, own), f"{target:g}×", met]
+                yield [case.name, *sides, ratio(times, peer, own), f"{round(target, 2):g}×", met]
 
 
 def _peers(results: Results) -> Iterator[list[str]]:
