@@ -37,7 +37,7 @@ def draw(results: Results, path: Path) -> None:
     left.set_ylim(len(rows) - 0.4, -0.6)
     for axes, title in (
         (left, "frcnn.kernels over each peer"),
-        (right, "frcnn.ops over MindSpore's"),
+        (right, "frcnn.ops over MindSpore"),
     ):
         axes.axvline(1, color="black", linewidth=0.8)
         axes.set_xscale("log")
@@ -46,7 +46,7 @@ def draw(results: Results, path: Path) -> None:
         axes.tick_params(axis="x", top=True, labeltop=True, labelsize=8)
         axes.grid(color="#e6e6e6")
         axes.set_axisbelow(True)
-        axes.set_title(title, pad=36, size=10)
+        axes.set_title(title, pad=36, size=9)
         if entries := {name: handle for handle, name in zip(*axes.get_legend_handles_labels())}:
             axes.legend(
                 entries.values(),
