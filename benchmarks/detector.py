@@ -2,9 +2,9 @@
 
     python benchmarks/detector.py [--cases r50-predict ...] [--pictures DIR] [--repeats N]
 
-Needs the `peers` extra, and downloads ImageNet weights. Each contestant has a process of its own
-and the tuned allocator. Its first result is checked, and then it takes turns with frcnn in the like
-precision, so that both meet the same load on the machine. Prints the tables of docs/model.md.
+Needs the `peers` extra, and downloads ImageNet weights. Each contestant has a process of its own,
+and the peers have the tuned allocator. A first result is checked, and then each peer takes turns
+with frcnn in the like precision, so that both meet the same load. Prints docs/model.md's tables.
 """
 
 import argparse
@@ -171,7 +171,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=settings.environment(avx2=False),
+            env=settings.environment(False, tuned_allocator=not contestant.startswith("frcnn")),
         )
         self.turn()
         self.first, self.times = time.perf_counter() - start, []

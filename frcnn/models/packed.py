@@ -45,7 +45,9 @@ class PackedLayer:
 
     def __call__(self, x: Array, form: Form, residual: Array | None, valid: Array | None) -> Array:
         if form not in self._packed:
-            self._packed[form] = pack_weight(self._weight * self._scale, *form)
+            packed = pack_weight(self._weight, *form)
+            packed["terms"][:, 0, : len(self._scale)] *= self._scale
+            self._packed[form] = packed
         out: Array = kernels.convolve_packed(
             x,
             bias=self._bias,
