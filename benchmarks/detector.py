@@ -194,8 +194,9 @@ class Worker:
             share, least = twins.any(1).mean(), 0.95 if "float32" in self.contestant else 0.5
             finding = f"it finds {share:.0%} of the detections"
         print(f"{self.contestant}: {finding}", flush=True)
-        if not share >= least:
-            raise SystemExit(f"{self.contestant} disagrees, so its time would mean nothing.")
+        self.agrees = share >= least
+        if not self.agrees and ("float32" in self.contestant or "frcnn" in self.contestant):
+            raise SystemExit(f"{self.contestant} disagrees, so the times would mean nothing.")
 
     def close(self) -> None:
         self.process.communicate()
@@ -234,7 +235,8 @@ def print_tables(results: dict[str, dict[str, Worker]]) -> None:
     def seconds(worker: Worker | None) -> str:
         if worker is None:
             return ""
-        return f"{median(worker.times):.3f}" + (f" ({worker.ratio:.2f}×)" if worker.ratio else "")
+        ratio = f" ({worker.ratio:.2f}×)" if worker.ratio else ""
+        return f"{median(worker.times):.3f}{ratio}{'' if worker.agrees else ', but disagrees'}"
 
     titles = [CASES[name].title() for name in results]
     contestants = {name: None for workers in results.values() for name in workers}

@@ -16,7 +16,7 @@ openvino = peers.need("openvino")
 
 
 def prepare(exports: Sequence[tuple[bytes, dict[str, Array]]], folder: Path) -> None:
-    """Writes the model, its calibrated int8 form and its inputs. Our export comes first."""
+    """Writes the quicker export and our calibrated one, with their inputs. Ours comes first."""
     models, seconds = [], []
     for file, inputs in exports:
         models.append(model := openvino.Core().read_model(file))
@@ -25,10 +25,11 @@ def prepare(exports: Sequence[tuple[bytes, dict[str, Array]]], folder: Path) -> 
         seconds.append(min(repeat(run, repeat=3, number=1)))
     print("OpenVINO takes {:.3f} s on our export and {:.3f} s on torchvision's.".format(*seconds))
     best = int(np.argmin(seconds))
-    model, inputs = models[best], exports[best][1]
-    np.savez(folder / "inputs.npz", *inputs.values())
-    openvino.save_model(model, folder / "float.xml", compress_to_fp16=False)
-    openvino.save_model(_calibrated(model, inputs), folder / "int8.xml", compress_to_fp16=False)
+    # NNCF fails on the branches in torchvision's export.
+    forms = {"float": (models[best], best), "int8": (_calibrated(models[0], exports[0][1]), 0)}
+    for name, (model, index) in forms.items():
+        np.savez(folder / f"{name}.npz", *exports[index][1].values())
+        openvino.save_model(model, folder / f"{name}.xml", compress_to_fp16=False)
 
 
 def _calibrated(model: Any, inputs: dict[str, Array]) -> Any:
@@ -57,10 +58,9 @@ def _calibrated(model: Any, inputs: dict[str, Array]) -> Any:
 
 def job(folder: Path, precision: str) -> Callable[[], tuple[Array, ...]]:
     """Gives boxes, scores and labels. `precision` is "float32", "default" or "int8"."""
-    model = openvino.Core().read_model(
-        folder / ("int8.xml" if precision == "int8" else "float.xml")
-    )
-    inputs = list(np.load(folder / "inputs.npz").values())
+    name = "int8" if precision == "int8" else "float"
+    model = openvino.Core().read_model(folder / f"{name}.xml")
+    inputs = list(np.load(folder / f"{name}.npz").values())
     run = peers.openvino(model, inputs, float32=precision == "float32").run
 
     def detect() -> tuple[Array, ...]:

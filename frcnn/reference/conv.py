@@ -128,7 +128,7 @@ def _taps(matrices: Array, tile: int) -> Array:
     """The 3×3 filter whose polynomial has these values over Lagrange's denominators."""
     points = WINOGRAD_POINTS[tile]
     rows = [np.divide([1, p, p * p], np.prod([p - q for q in points if q != p])) for p in points]
-    back = np.linalg.pinv([*rows, [0, 0, 1]])
+    back = np.linalg.pinv(np.array([*rows, [0, 0, 1]]))
     return np.tensordot(np.kron(back, back), matrices, 1)
 
 
