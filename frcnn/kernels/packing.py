@@ -25,7 +25,10 @@ def pack_weight(weight: Array, number: Number, tile: int = 0) -> dict[str, Any]:
         taps = weight.reshape(9, -1)
         matrices = [(row @ taps).reshape(-1, outputs) for row in _winograd_matrix(tile)]
     else:
-        matrices = _parts(weight.reshape(-1, outputs), _PART[number])
+        # A part within one line of a window is read where it lies.
+        line = weight[0].size // outputs
+        most = min(_PART[number], line) if line >= 384 else _PART[number]
+        matrices = _parts(weight.reshape(-1, outputs), most)
     each = 4 // np.dtype(number).itemsize  # neighbours in depth that share a word
     depth, panels = -(-len(matrices[0]) // each), -(-outputs // PANEL)
     depth += -depth % 3 if number == "float32" else 0

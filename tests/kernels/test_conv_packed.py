@@ -15,7 +15,7 @@ from frcnn.kernels.packing import pack_weight
 ERRORS = {"int8": 2e-2, "int16": 5e-4, "float32": 3e-6}
 TILE_COST = {0: 1, 4: 6, 6: 12}
 LARGE = {
-    "strided": (0, (2, 31, 40, 96), 80, 3, 2, 1, "u"),
+    "strided": (0, (2, 31, 40, 136), 80, 3, 2, 1, "u"),
     "dense": (0, (140, 4200), 270, 1, 1, 0, "rvu"),
     "streamed": (0, (1, 128, 130, 20), 512, 1, 1, 0, "hu"),
     "small tiles": (4, (3, 21, 22, 32), 48, 3, 1, 1, "ru"),

@@ -7,17 +7,12 @@
 namespace frcnn::cpu {
 namespace {
 
-constexpr int64_t kBlockTiles = 48;
-
 template <class F, class In, class Out>
 void convolve_tiles(const WindowsOf<In>& x, const PackedWeights& weights, int64_t outputs,
                     const ResultsOf<Out>& results) {
   constexpr int kPoints = F::kPoints;
   const winograd::Tiles<F> tiles(x, outputs);
-  if (tiles.count() == 0) return;
-  const int64_t blocks = round_up(ceil_div(tiles.count(), kBlockTiles), threads_for(tiles.work()));
-  const int64_t size = round_up(ceil_div(tiles.count(), blocks), kPackedStrip);
-  parallel_ranges(tiles.count(), size, tiles.work(), [&](int64_t first, int64_t end) {
+  tiles.for_each_block(kPackedStrip, [&](int64_t first, int64_t end) {
     const int64_t count = end - first, strips = ceil_div(count, kPackedStrip);
     // Each point's products overwrite the rows of the point before, which are still in the cache.
     const int64_t step = round_up(std::max(weights.depth, outputs), kLine), spacing = count | 1;

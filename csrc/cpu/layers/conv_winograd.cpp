@@ -13,7 +13,7 @@ using Large = winograd::F<6>;
 // With few tiles the transformed weights cost more to store than to use, so they never leave the
 // cache. With more, it is the transformed tiles that go through the cache in blocks.
 constexpr int64_t kFewTiles = 96;
-constexpr int64_t kBlockTiles = 48, kGradientTiles = 144;
+constexpr int64_t kGradientTiles = 144;
 constexpr int64_t kWeightRows = 64;  // Input channels that are transformed at a time.
 
 template <class F>
@@ -56,11 +56,9 @@ class Tiling {
       transform_weights(filter, k, panel * kPanel, weights.points.from(panel * inputs_ + k));
     });
 
-    const int64_t blocks = round_up(ceil_div(count_, kBlockTiles), threads_for(work_));
-    const int64_t size = round_up(ceil_div(count_, blocks), kStrip);
-    parallel_ranges(count_, size, work_, [&](int64_t first, int64_t end) {
+    tiles_.for_each_block(kStrip, [&](int64_t first, int64_t end) {
       // Each point's product overwrites the previous point's input, which is still in the cache.
-      const PointBuffer buffer(kPoints + 1, size, std::max(inputs_, outputs_));
+      const PointBuffer buffer(kPoints + 1, end - first, std::max(inputs_, outputs_));
       const Points in{buffer.points.at(1), inputs_, buffer.points.step};
       const Points out{buffer.points.at(0), outputs_, buffer.points.step};
       for (int64_t t = first; t < end; ++t) transform_input(t, in.from(t - first));

@@ -46,6 +46,18 @@ class Tiles {
   // Of the whole layer. It decides the threads for each of its steps.
   double work() const { return work_; }
 
+  // Calls task(first, end) on blocks of whole strips, which the threads can share evenly.
+  template <class Task>
+  void for_each_block(int64_t strip, const Task& task) const {
+    constexpr int64_t kBlockTiles = 48;
+    const int64_t strips = ceil_div(count_, strip);
+    const int64_t blocks =
+        std::min(strips, round_up(ceil_div(count_, kBlockTiles), threads_for(work_)));
+    parallel_for(blocks, work_, [&](int64_t i) {
+      task(i * strips / blocks * strip, std::min(count_, (i + 1) * strips / blocks * strip));
+    });
+  }
+
   // Transforms a tile of a map, with any margin that the transform takes, into a row of `out`.
   template <class Transform, class T>
   void transform_cells(const WindowsOf<T>& map, int64_t tile, Points out) const {
