@@ -75,6 +75,13 @@ def test_bfloat16_stays_within_its_rounding(large):
     assert max(map(error, both_passes(kernels, args, kwargs | {"bfloat16": True}), expected)) < 1e-2
 
 
+def test_bfloat16_keeps_tiny_gradients_through_winograds_layers():
+    (grad, *rest), kwargs = layer_backward(np.random.default_rng(0), *LARGE["small tiles"])
+    got = kernels.convolve_backward(1e-12 * grad, *rest, **kwargs, bfloat16=True)
+    expected = kernels.convolve_backward(grad, *rest, **kwargs)
+    assert max(error(1e12 * ours, wanted) for ours, wanted in zip(got, expected)) < 1e-2
+
+
 @given(
     st.tuples(st.integers(1, 2), st.integers(4, 12), st.integers(4, 12), st.integers(1, 20)),
     st.integers(1, 70),

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import mindspore as ms
 import numpy as np
 import pytest
 from support.models import TINY, batch, tiny
@@ -11,7 +12,8 @@ from frcnn import Detector, _native, kernels
 from frcnn.checkpoint import Checkpoint
 from frcnn.config import Config, DataConfig
 from frcnn.data.loader import Batch
-from frcnn.models import state
+from frcnn.models import operators, state
+from frcnn.ops import backend
 from frcnn.training.step import Trainer
 
 WIDE = {"width": 32, "pyramid_channels": 128, "head_channels": 128}
@@ -72,6 +74,12 @@ def test_a_model_that_is_handed_out_is_no_longer_packed(weights, precision):
     layer = detector.model.head.fc2
     layer.weight.asnumpy()[...] = np.nan
     assert not len(rows(detector)[0])
+
+
+@pytest.mark.parametrize("device", ["CPU", "GPU", "Ascend"])
+def test_fast_is_float16_on_accelerators(device, monkeypatch):
+    monkeypatch.setattr(backend, "device", lambda: device)
+    assert operators.compute_type("fast") == (ms.float32 if device == "CPU" else ms.float16)
 
 
 def test_fast_trains_as_bfloat16_does():
