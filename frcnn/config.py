@@ -25,7 +25,7 @@ MAX_SIDE = 16384
 BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "model": {},
     "data": {"adapt_pixels": False, "pixel_range": ()},
-    "train": {"validate_steps": 0, "patience": 0},
+    "train": {"validate_steps": 0, "patience": 0, "optimizer": "sgd", "schedule": "steps"},
 }
 
 
@@ -79,12 +79,14 @@ class TrainConfig:
     epochs: int = 12
     steps: int = 0
     batch_size: int = 2
+    optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: float = 0.01
     backbone_rate: float = 1.0
     momentum: float = 0.9
     weight_decay: float = 1e-4
     warmup_steps: int = 500
     warmup_fraction: float = 0.15
+    schedule: Literal["steps", "linear"] = "steps"
     decay_at: tuple[float, ...] = (8 / 12, 11 / 12)
     decay_factor: float = 0.1
     loss_weights: tuple[float, float, float, float] = (1.0, 1.0, 1.0, 1.0)
@@ -102,6 +104,8 @@ class TrainConfig:
         _require(self, 0, math.inf, "learning_rate", "weight_decay", "clip_norm", "loss_scale")
         _require(self, 0, math.inf, "backbone_rate", "loss_weights", "checkpoint_minutes")
         _require(self, 0, 1, "momentum", "warmup_fraction", "decay_at", "decay_factor")
+        if self.optimizer == "adamw" and self.momentum == 1:
+            raise ValueError("momentum must be under 1 for adamw")
 
 
 @dataclass(frozen=True)

@@ -18,4 +18,8 @@ struct SgdUpdateArgs {
   int64_t n;
 };
 
+struct AdamwUpdateArgs : SgdUpdateArgs {
+  float* squares;  // (n,), changed in place. `factors` goes on with its momentum and a correction.
+};
+
 }  // namespace frcnn

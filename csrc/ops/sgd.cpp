@@ -27,6 +27,17 @@ float* like(const char* name, const Tensor& tensor, const Tensor& weights) {
   return static_cast<float*>(tensor.data);
 }
 
+void bind_update(Call& call, SgdUpdateArgs& x, float** squares) {
+  const Tensor weights = in_place(call, "weights");
+  x.weights = static_cast<float*>(weights.data);
+  x.n = weights.shape.size();
+  x.velocity = like("velocity", in_place(call, "velocity"), weights);
+  if (squares) *squares = like("squares", in_place(call, "squares"), weights);
+  x.gradient = like("gradient", floats(call, "gradient"), weights);
+  x.factors = call.input<float>("factors", {squares ? 6 : 4});
+  if (float* unused = call.output<float>({1})) *unused = 0;
+}
+
 }  // namespace
 
 FRCNN_OP(sum_of_squares, SumOfSquaresArgs) {
@@ -36,14 +47,8 @@ FRCNN_OP(sum_of_squares, SumOfSquaresArgs) {
   x.sum = call.output<float>({1});
 }
 
-FRCNN_OP(sgd_update, SgdUpdateArgs) {
-  const Tensor weights = in_place(call, "weights");
-  x.weights = static_cast<float*>(weights.data);
-  x.n = weights.shape.size();
-  x.velocity = like("velocity", in_place(call, "velocity"), weights);
-  x.gradient = like("gradient", floats(call, "gradient"), weights);
-  x.factors = call.input<float>("factors", {4});
-  if (float* unused = call.output<float>({1})) *unused = 0;
-}
+FRCNN_OP(sgd_update, SgdUpdateArgs) { bind_update(call, x, nullptr); }
+
+FRCNN_OP(adamw_update, AdamwUpdateArgs) { bind_update(call, x, &x.squares); }
 
 }  // namespace frcnn::bind

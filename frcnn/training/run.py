@@ -82,7 +82,7 @@ class Run:
         for name, (old, new) in changes.items():
             section, _, key = name.partition(".")
             shapes_training = section == "model" and key not in DETECTOR_LIMITS
-            if shapes_training or name in ("train.seed", "train.batch_size"):
+            if shapes_training or name in ("train.seed", "train.batch_size", "train.optimizer"):
                 raise ValueError(f"{name} was {old}, and cannot become {new} in a resumed run")
         if progress["step"] > self.steps:
             raise ValueError(

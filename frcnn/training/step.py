@@ -1,4 +1,4 @@
-"""One training step: gradients, averaged over the ranks, clipped, and applied by momentum SGD."""
+"""One training step: gradients, averaged over the ranks, clipped, and applied."""
 
 import math
 import weakref
@@ -17,9 +17,10 @@ from frcnn.distributed import Group
 from frcnn.models import on_arrays, operators, weights
 from frcnn.models.on_arrays import Traced
 from frcnn.ops import backend
-from frcnn.training.sgd import NativeSGD, PackedSGD, Rule
+from frcnn.training.optimizers import NativeOptimizer, PackedOptimizer, Rule, bias_correction
 
 LOSS_NAMES = ("rpn_cls", "rpn_box", "cls", "box")
+_MOMENT_PREFIXES = ("", "squares.")  # of the parameters' names, in a checkpoint
 
 # Healthy losses start under 10. With clipped gradients a ruined model may never reach NaN.
 _HOPELESS_LOSS = 1e4
@@ -83,10 +84,11 @@ class Trainer:
         self._side_multiple = 1 if config.data.resize == "stretch" else _SIDE_MULTIPLE
         self.parameters = list(model.trainable_params())
         rules = [self._rule(parameter) for parameter in self.parameters]
+        self.adamw, self.updates = self.config.optimizer == "adamw", 0
         self.optimizer = optimizer = (
-            NativeSGD(self.parameters, rules)
+            NativeOptimizer(self.parameters, rules, adamw=self.adamw)
             if model.native
-            else PackedSGD(self.parameters, rules, compiled=self.compiled)
+            else PackedOptimizer(self.parameters, rules, adamw=self.adamw, compiled=self.compiled)
         )
         in_float16 = operators.compute_type(config.model.precision) == ms.float16
         automatic = _FLOAT16_LOSS_SCALE if in_float16 else 1.0
@@ -168,17 +170,29 @@ class Trainer:
             return
         limit = self.config.clip_norm or math.inf
         scale = (limit / gradients.norm if gradients.norm > limit else 1.0) / self.loss_scale
-        self.optimizer.update(gradients.scaled, learning_rate, scale)
+        self.updates += 1
+        correction = bias_correction(self.config.momentum, self.updates) if self.adamw else 1.0
+        self.optimizer.update(gradients.scaled, learning_rate, scale, correction)
         self.steps_since_overflow += 1
         if self.steps_since_overflow % _STEPS_BEFORE_DOUBLING == 0:
             self.loss_scale = min(self.full_loss_scale, 2 * self.loss_scale)
 
     def state(self) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-        """The momentum of each parameter, and the state of the loss scale."""
-        momentum = weights.to_saved(self.model, self.optimizer.velocities())
-        return momentum, {"scale": self.loss_scale, "steps": self.steps_since_overflow}
+        """The moments of each parameter, and the state of the loss scale."""
+        momentum = {
+            prefix + name: array
+            for prefix, moment in zip(_MOMENT_PREFIXES, self.optimizer.moments())
+            for name, array in weights.to_saved(self.model, moment).items()
+        }
+        scaling = {"scale": self.loss_scale, "steps": self.steps_since_overflow}
+        return momentum, scaling | ({"updates": self.updates} if self.adamw else {})
 
     def restore(self, momentum: dict[str, np.ndarray], scaling: dict[str, float]) -> None:
-        self.optimizer.restore(weights.to_device(self.model, momentum))
+        saved = (
+            {p.name: momentum[prefix + p.name] for p in self.parameters}
+            for prefix in _MOMENT_PREFIXES[: 1 + self.adamw]
+        )
+        self.optimizer.restore([weights.to_device(self.model, moment) for moment in saved])
+        self.updates = int(scaling["updates"]) if self.adamw else 0
         self.loss_scale = min(self.full_loss_scale, scaling["scale"])
         self.steps_since_overflow = int(scaling["steps"])

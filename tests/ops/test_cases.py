@@ -11,7 +11,7 @@ from frcnn import kernels
 from frcnn.check.workloads import Call
 from frcnn.ops import backend, functions
 
-OPS = [op for op in functions.__all__ if op not in ("base_anchors", "sgd_update")]
+OPS = [op for op in functions.__all__ if op != "base_anchors" and not op.endswith("_update")]
 
 
 @pytest.mark.parametrize(

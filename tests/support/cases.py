@@ -54,7 +54,7 @@ class Update(Call):
 
 
 def _make(op, build, name, variant):
-    kind = Update if op == "sgd_update" else Call
+    kind = Update if op.endswith("_update") else Call
     return kind(op, *build(np.random.default_rng(zlib.crc32(name.encode())), *variant))
 
 

@@ -110,6 +110,12 @@ def step(rng, *shape):
     return (*w.normal(rng, 3, *shape), np.float32([0.1, 0.9, 0.01, 0.5])), {}
 
 
+def adamw_step(rng, *shape):
+    weights, velocity, roots, gradient = w.normal(rng, 4, *shape)
+    return (weights, velocity, roots**2, gradient, np.float32([0.1, 0.9, 0.3, 0.5, 0.8, 0.7])), {}
+
+
 SIZES = ((0,), (1,), (15,), (17,), (3, 5, 67), (70_001,))
 register("sum_of_squares", values, *SIZES)
 register("sgd_update", step, *SIZES)
+register("adamw_update", adamw_step, *SIZES)
