@@ -23,7 +23,7 @@ MAX_SIDE = 16384
 #: For each setting added since the first release, by section, the value that does what was done
 #: without it. A stored config that lacks the setting gets this, whatever the default is.
 BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
-    "model": {},
+    "model": {"shared_box": False, "refinements": 0},
     "data": {"adapt_pixels": False, "pixel_range": ()},
     "train": {"validate_steps": 0, "patience": 0, "optimizer": "sgd", "schedule": "steps"},
 }

@@ -2,9 +2,10 @@
 
 from frcnn import ops
 from frcnn.models.config import STRIDES
-from frcnn.models.glue import Values, as_rois, box_ops, constant, layer_ops
+from frcnn.models.glue import Values, as_rois, box_ops, constant, layer_ops, library
 from frcnn.models.layers import Dense, Part, Setup
 from frcnn.models.losses import box_loss, class_loss
+from frcnn.models.operators import widened
 
 
 class BoxHead(Part):
@@ -19,9 +20,10 @@ class BoxHead(Part):
         self.fc1 = Dense(setup, channels, width, config.roi_size, relu=True, std=std)
         self.fc2 = Dense(setup, width, width, 1, relu=True, std=width**-0.5)
         self.score = Dense(setup, width, num_classes + 1, 1, std=0.01)
-        boxes = num_classes + config.background_box
+        boxes = 1 if config.shared_box else num_classes + config.background_box
         self.box = Dense(setup, width, 4 * boxes, 1, std=0.001)
         self.scales = tuple(1 / stride for stride in STRIDES[:4])
+        self.each_class = ((0,),) * num_classes
 
     def construct(
         self, levels: list[Values], boxes: Values, valid: Values
@@ -71,6 +73,8 @@ class BoxHead(Part):
         logits, deltas = self.construct(levels, rois, labels >= constant((0,), labels, "int32"))
         labels, targets = labels.reshape(-1), targets.reshape(-1, 4)
         column = labels if self.config.background_box else labels - 1
+        if self.config.shared_box:
+            column = labels - labels
         return (
             class_loss(logits, labels),
             box_loss(deltas, column, targets, labels, self.config.roi_beta),
@@ -88,6 +92,12 @@ class BoxHead(Part):
         config = self.config
         batch, count = valid.shape
         logits, deltas = self.construct(levels, proposals, valid)
+        for _ in range(config.refinements):
+            proposals = self._moved(proposals, deltas, limits)
+            logits, deltas = self.construct(levels, proposals, valid)
+        if config.shared_box:
+            logits, each = widened(logits), constant(self.each_class, deltas)
+            deltas = library(deltas).add(widened(deltas).reshape(-1, 1, 4), each)
         return box_ops(logits).detections(
             logits.reshape(batch, count, -1),
             deltas.reshape(batch, count, -1),
@@ -101,3 +111,16 @@ class BoxHead(Part):
             stds=config.roi_stds,
             offset=config.offset,
         )
+
+    def _moved(self, boxes: Values, deltas: Values, limits: Values) -> Values:
+        """Boxes (B, R, 4) after their deltas (B * R, 4), within their pictures' `limits` (B, 2)."""
+        config, xp = self.config, library(boxes)
+        moved = box_ops(boxes).decode_boxes(
+            boxes.reshape(-1, 4), widened(deltas), stds=config.roi_stds, offset=config.offset
+        )
+        limits = xp.add(limits, constant((-config.offset,), boxes)).reshape(-1, 1, 2)
+        ends = xp.where(
+            constant((True, False) * 2, boxes, "bool"), limits[..., 1:], limits[..., :1]
+        )
+        moved = moved.reshape(boxes.shape[0], -1, 4)
+        return xp.minimum(xp.maximum(moved, constant((0,), boxes)), ends)

@@ -100,6 +100,10 @@ class ModelConfig:
     head_channels: int = 1024
     #: Whether the head also predicts a box for the background, which is never used.
     background_box: bool = False
+    #: Whether all classes share one box, which then learns from all their objects.
+    shared_box: bool = False
+    #: Further passes of the head in prediction, each on the boxes of the last. Needs `shared_box`.
+    refinements: Literal[0, 1, 2] = 0
 
     # Detections
     score_threshold: float = 0.05
@@ -125,6 +129,10 @@ class ModelConfig:
         for low, high in _ORDERED:
             if getattr(self, low) > getattr(self, high):
                 self._refuse(low, f"at most {high} ({getattr(self, high)})")
+        if self.shared_box and self.background_box:
+            self._refuse("background_box", "false with shared_box")
+        if self.refinements and not self.shared_box:
+            self._refuse("refinements", "0 without shared_box")
 
     def _refuse(self, name: str, wanted: str) -> None:
         raise ValueError(f"{name} must be {wanted}, got {getattr(self, name)!r}")

@@ -4,18 +4,17 @@ Each works out its own gradient, which is short, so that on the CPU it can run o
 `labels` is one. A head's outputs come with `choices` (R,), the group of columns that each row uses.
 """
 
-import mindspore as ms
 import numpy as np
 from mindspore import Tensor, nn
 
 from frcnn.models.glue import Values, constant, counting, detached, is_array, library
 from frcnn.models.on_arrays import Traced
-from frcnn.models.operators import cast
+from frcnn.models.operators import widened
 
 
 def objectness_loss(logits: Values, choices: Values, labels: Values) -> Values:
     """Binary cross entropy of logits (R, anchors)."""
-    logits = _widened(logits)
+    logits = widened(logits)
     xp, chosen = library(labels), _one_hot(choices, logits.shape[1])
     x, truth = (detached(logits, labels) * chosen).sum(1), _at_least(labels, 1)
     softplus = x.clip(0, None) + xp.log1p(xp.exp(-xp.abs(x)))
@@ -25,7 +24,7 @@ def objectness_loss(logits: Values, choices: Values, labels: Values) -> Values:
 
 def class_loss(logits: Values, labels: Values) -> Values:
     """Cross entropy of logits (R, classes + 1)."""
-    logits = _widened(logits)
+    logits = widened(logits)
     xp, x, truth = library(labels), detached(logits, labels), _one_hot(labels, logits.shape[1])
     x = x - xp.amax(x, 1, keepdims=True)
     x = x - xp.log(xp.exp(x).sum(1, keepdims=True))
@@ -36,7 +35,7 @@ def box_loss(
     deltas: Values, choices: Values, targets: Values, labels: Values, beta: float
 ) -> Values:
     """Smooth L1 distance of deltas (R, 4 * groups) from targets (R, 4), for positive rows."""
-    deltas = _widened(deltas)
+    deltas = widened(deltas)
     count, groups = len(labels), deltas.shape[1] // 4
     chosen = _one_hot(choices, groups).reshape(count, groups, 1)
     errors = (detached(deltas, labels).reshape(count, groups, 4) * chosen).sum(1) - targets
@@ -44,10 +43,6 @@ def box_loss(
     losses = (slopes * (errors - slopes * (beta / 2))).sum(1)
     slopes = (slopes.reshape(count, 1, 4) * chosen).reshape(count, -1)
     return _mean(deltas, losses, slopes, labels, 1)
-
-
-def _widened(x: Values) -> Values:
-    return x if is_array(x) else cast(x, ms.float32)
 
 
 def _one_hot(choices: Values, count: int) -> Values:

@@ -12,7 +12,7 @@ from mindspore import Tensor, mint, ops
 from mindspore.mint.nn import functional
 
 from frcnn.models.config import Precision
-from frcnn.models.glue import constant
+from frcnn.models.glue import Values, constant, is_array
 from frcnn.ops import backend
 from frcnn.ops.runtime.internals import compiling
 
@@ -31,6 +31,10 @@ def compute_type(precision: Precision) -> Any:
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
     return x if x.dtype == dtype else x.astype(dtype)
+
+
+def widened(x: Values) -> Values:
+    return x if is_array(x) else cast(x, ms.float32)
 
 
 def as_floats(images: Tensor) -> Tensor:

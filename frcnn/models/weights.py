@@ -12,12 +12,16 @@ from frcnn.models.faster_rcnn import FasterRCNN
 from frcnn.models.layers import Convolution
 from frcnn.models.packed import PackedLayer
 
-_CLASS_LAYERS = ("head.score.", "head.box.")
-# The commit of each depth's repository, so that a run starts from the same weights in any year.
-_REVISIONS = {
-    18: "bbd144b3e5565108aad885f145491d11bc6ce807",
-    34: "1b7b21cca82ff974d341713f777bf740c2db38c4",
-    50: "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+# The repository on Hugging Face of each source and depth, and its commit, so that a run starts
+# from the same weights in any year.
+_PUBLISHED = {
+    ("imagenet", 18): ("timm/resnet18.tv_in1k", "bbd144b3e5565108aad885f145491d11bc6ce807"),
+    ("imagenet", 34): ("timm/resnet34.tv_in1k", "1b7b21cca82ff974d341713f777bf740c2db38c4"),
+    ("imagenet", 50): ("timm/resnet50.tv_in1k", "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"),
+    ("imagenet", 101): ("timm/resnet101.tv_in1k", None),
+    ("imagenet", 152): ("timm/resnet152.tv_in1k", None),
+    ("detr", 50): ("facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"),
+    ("detr", 101): ("facebook/detr-resnet-101", None),
 }
 
 
@@ -57,35 +61,37 @@ def load_state(
     """Sets all parameters, or none if an array is missing, misshapen or unknown.
 
     Args:
-        skip_classes: leaves the two layers that depend on the classes as they are.
+        skip_classes: leaves the layers that depend on the classes as they are.
     """
     wanted = shapes(model)
     refuse_unknown(arrays.keys() - wanted.keys())
     if skip_classes:
-        wanted = {name: s for name, s in wanted.items() if not name.startswith(_CLASS_LAYERS)}
+        layers = ("head.score.",) if model.config.shared_box else ("head.score.", "head.box.")
+        wanted = {name: shape for name, shape in wanted.items() if not name.startswith(layers)}
     _assign(model, {name: take(arrays, name, shape) for name, shape in wanted.items()})
 
 
 def load_backbone(model: FasterRCNN, source: str | os.PathLike[str]) -> None:
-    """Sets the backbone from a ResNet classifier.
+    """Sets the backbone from a pretrained ResNet.
 
     Args:
-        source: "imagenet" for torchvision's weights from Hugging Face, or a file with the names of
-            torchvision or timm (.safetensors, .pth) or of the MindSpore model zoo (.ckpt).
+        source: "imagenet" for torchvision's weights or "detr" for those that DETR went on to train
+            on COCO, both from Hugging Face. Or a file with the names of torchvision or timm
+            (.safetensors, .pth) or of the MindSpore model zoo (.ckpt).
     """
-    if source == "imagenet":
-        source = _download_imagenet(model.config.depth, model.config.width)
+    if source in ("imagenet", "detr"):
+        source = _download(str(source), model.config.depth, model.config.width)
     _assign(model, foreign.backbone_state(read_arrays(source), shapes(model, "backbone.")))
 
 
-def _download_imagenet(depth: int, width: int) -> str:
+def _download(source: str, depth: int, width: int) -> str:
     from huggingface_hub import hf_hub_download
 
-    if depth == 10 or width != 64:
-        raise ValueError(f"there are no ImageNet weights for depth {depth} and width {width}")
-    repository = f"timm/resnet{depth}.tv_in1k"
+    if (source, depth) not in _PUBLISHED or width != 64:
+        raise ValueError(f"there is no {source} backbone of depth {depth} and width {width}")
+    repository, revision = _PUBLISHED[source, depth]
     try:
-        return hf_hub_download(repository, "model.safetensors", revision=_REVISIONS.get(depth))
+        return hf_hub_download(repository, "model.safetensors", revision=revision)
     except Exception as error:  # Its HTTP library's errors share no other base, and vary with it.
         raise OSError(
             f"could not download {repository} from Hugging Face; try again, "

@@ -25,7 +25,8 @@ def start_from(init: Checkpoint, model: "models.FasterRCNN", classes: Sequence[s
         return
     weights = models.state(model)
     # A layer has `width` outputs for each class, after those of the background if it has any.
-    for layer, width in (("head.score", 1), ("head.box", 4)):
+    widths = {"head.score": 1} | ({} if model.config.shared_box else {"head.box": 4})
+    for layer, width in widths.items():
         for name in (f"{layer}.weight", f"{layer}.bias"):
             theirs, ours = (
                 x.reshape(*x.shape[:-1], -1, width) for x in (init.weights[name], weights[name])

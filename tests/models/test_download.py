@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants
 
-from frcnn.models.weights import _download_imagenet
+from frcnn.models.weights import _download
 
 CONTENT = bytes(range(256)) * 40
 
@@ -50,8 +50,8 @@ def hub(tmp_path, monkeypatch):
 
 def test_a_dropped_download_is_explained_and_can_be_repeated(hub):
     with pytest.raises(OSError, match=r"could not download timm/resnet18\.tv_in1k .* try again"):
-        _download_imagenet(18, 64)
+        _download("imagenet", 18, 64)
     hub.drops = False
-    assert Path(_download_imagenet(18, 64)).read_bytes() == CONTENT
+    assert Path(_download("imagenet", 18, 64)).read_bytes() == CONTENT
     [path] = {path for path in hub.paths if "safetensors" in path}
     assert re.fullmatch(r"/timm/resnet18\.tv_in1k/resolve/[0-9a-f]{40}/model\.safetensors", path)

@@ -12,6 +12,8 @@ from frcnn.models import ModelConfig, load_state, state
 from frcnn.models.losses import box_loss, objectness_loss
 from frcnn.ops import backend
 
+REFINED = {"shared_box": True, "refinements": 1}
+
 
 @pytest.fixture(scope="module")
 def model():
@@ -31,17 +33,42 @@ def results(model):
     return losses_and_gradients(model, batch()), detect(model, batch())
 
 
-@pytest.mark.parametrize("changes", [{}, {"pool_padding": 1, "depth": 50, "width": 4}])
+@pytest.mark.parametrize("changes", [{}, {"pool_padding": 1, "depth": 50, "width": 4, **REFINED}])
 def test_the_accelerators_layers_and_stages_give_the_same_results(changes):
     with backend.use("composed"):
         theirs = results(tiny(native=False, **changes))
     assert_same_results(results(tiny(**changes)), theirs)
 
 
-def test_graph_mode_gives_the_same_results(model):
+@pytest.mark.parametrize("changes", [{}, REFINED])
+def test_graph_mode_gives_the_same_results(changes):
     with in_mode("graph"):
-        compiled = results(tiny())
-    assert_same_results(results(model), compiled, 1e-5)
+        compiled = results(tiny(**changes))
+    assert_same_results(results(tiny(**changes)), compiled, 1e-5)
+
+
+@pytest.mark.parametrize("refinements", [0, 1, 2])
+def test_each_pass_moves_the_shared_box_again(refinements):
+    settings = {"test_proposals": 1, "offset": 0, "score_threshold": 0.0}
+    model = tiny(shared_box=True, refinements=refinements, **settings)
+    weights = state(model)
+    weights["head.box.weight"][:] = 0
+    weights["head.box.bias"][:] = 0, 0, np.log(0.5) / 0.2, 0  # halves the width
+    load_state(model, weights)
+    boxes, _, labels, proposals, _ = detect(model, batch())
+    assert np.sort(labels[:, :3]).tolist() == [[1, 2, 3]] * 2
+    widths, first = (x[:, :3, 2] - x[:, :3, 0] for x in (boxes, proposals))
+    np.testing.assert_allclose(widths / first, 0.5 ** (1 + refinements), rtol=1e-3)
+
+
+def test_every_class_teaches_the_shared_box():
+    model, (images, sizes, boxes, labels, seed) = tiny(shared_box=True), batch()
+    one, other = (
+        losses_and_gradients(model, (images, sizes, boxes, labels.clip(0, most), seed))[1]
+        for most in (1, 3)
+    )
+    assert one["head.box.bias"].shape == (4,) and one["head.box.bias"].any()
+    np.testing.assert_array_equal(one["head.box.bias"], other["head.box.bias"])
 
 
 @pytest.mark.parametrize(("precision", "native"), [("bfloat16", True), ("float16", False)])
@@ -154,6 +181,8 @@ def test_labels_past_the_classes_are_refused(model):
         {"rpn_beta": float("nan")},
         {"detection_iou": 1.5},
         {"roi_max_positive": 513},
+        {"refinements": 1},
+        {"background_box": True, "shared_box": True},
     ],
 )
 def test_bad_settings_are_named(change):

@@ -59,5 +59,5 @@ def test_backbone_from_a_classifier(tmp_path):
 
 
 def test_imagenet_needs_a_standard_resnet():
-    with pytest.raises(ValueError, match="no ImageNet weights for depth 10 and width 16"):
+    with pytest.raises(ValueError, match="no imagenet backbone of depth 10 and width 16"):
         load_backbone(tiny(), "imagenet")

@@ -50,6 +50,7 @@ SETTINGS = {
         "test_pre_nms": 7,
         "max_detections": 200,
     },
+    "refined": {"shared_box": True, "refinements": 1, "finest_scale": 8.0},
     "bottlenecks": {"depth": 50, "stride_first": True, "proposal_iou": 1.0, "detection_iou": 0.0},
 }
 
