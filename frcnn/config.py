@@ -24,8 +24,14 @@ MAX_SIDE = 16384
 #: without it. A stored config that lacks the setting gets this, whatever the default is.
 BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "model": {"shared_box": False, "refinements": 0},
-    "data": {"adapt_pixels": False, "pixel_range": ()},
-    "train": {"validate_steps": 0, "patience": 0, "optimizer": "sgd", "schedule": "steps"},
+    "data": {"adapt_pixels": False, "pixel_range": (), "mosaic_probability": 0.0},
+    "train": {
+        "validate_steps": 0,
+        "patience": 0,
+        "optimizer": "sgd",
+        "schedule": "steps",
+        "feature_size": 0.0,
+    },
 }
 
 
@@ -58,11 +64,12 @@ class DataConfig:
     flip_probability: float = 0.5
     expand_probability: float = 0.5
     expand_max: float = 4.0
+    mosaic_probability: float = 0.0
     workers: int = 4
 
     def __post_init__(self) -> None:
         _require(self, 32, MAX_SIDE, "size")
-        _require(self, 0, 1, "flip_probability", "expand_probability")
+        _require(self, 0, 1, "flip_probability", "expand_probability", "mosaic_probability")
         _require(self, 1, 32, "expand_max")
         _require(self, 1, 256, "workers")
         ends = self.pixel_range
@@ -75,6 +82,7 @@ class TrainConfig:
     """The optimiser, its schedule, and checkpoints. docs/training.md describes each key."""
 
     backbone: str = "imagenet"
+    feature_size: float = 0.0
     seed: int = 0
     epochs: int = 12
     steps: int = 0
@@ -103,6 +111,7 @@ class TrainConfig:
         _require(self, 1, math.inf, "epochs", "batch_size", "checkpoint_steps", "keep_checkpoints")
         _require(self, 0, math.inf, "learning_rate", "weight_decay", "clip_norm", "loss_scale")
         _require(self, 0, math.inf, "backbone_rate", "loss_weights", "checkpoint_minutes")
+        _require(self, 0, 100, "feature_size")
         _require(self, 0, 1, "momentum", "warmup_fraction", "decay_at", "decay_factor")
         if self.optimizer == "adamw" and self.momentum == 1:
             raise ValueError("momentum must be under 1 for adamw")
@@ -150,7 +159,7 @@ class Config:
 
 
 PRESETS = {
-    "r50-fpn": Config(),
+    "r50-fpn": Config(model=ModelConfig(pool_padding=1)),
     "r18-small": Config(
         preset="r18-small",
         model=ModelConfig(
@@ -175,6 +184,35 @@ PRESETS = {
         ),
     ),
 }
+PRESETS["r50-small"] = Config(
+    preset="r50-small",
+    model=replace(
+        PRESETS["r18-small"].model,
+        depth=50,
+        frozen_stages=3,
+        pyramid_channels=64,
+        head_channels=256,
+        shared_box=True,
+        refinements=1,
+        rpn_min_pos_iou=0.0,
+        train_pre_nms=1000,
+        train_proposals=1000,
+        roi_samples=256,
+        roi_max_positive=128,
+    ),
+    data=DataConfig(resize="fit", size=(320, 416), expand_probability=0.0, mosaic_probability=0.5),
+    train=TrainConfig(
+        backbone="detr",
+        feature_size=1.0,
+        optimizer="adamw",
+        learning_rate=1e-3,
+        backbone_rate=0.05,
+        weight_decay=0.05,
+        warmup_fraction=0.1,
+        schedule="linear",
+        decay_at=(0.4,),
+    ),
+)
 
 
 def preset(name: str) -> Config:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from frcnn.cli import options
-from frcnn.config import PRESETS, Config, merged, parse_setting, read_settings
+from frcnn.config import PRESETS, Config, Config, merged, parse_setting, read_settings
 
 if TYPE_CHECKING:
     from frcnn.data import Dataset
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_data(parser)
     add("--out", type=path, required=True, metavar="DIR", help="the run's folder")
     add("--preset", choices=PRESETS, help="default: one that suits the device")
-    add("--config", type=path, metavar="FILE", help="a TOML file laid over the preset")
+    add("--config", type=path, metavar="FILE", help="TOML, laid over its preset or r50-fpn")
     options.add_settings(parser)
     length = parser.add_mutually_exclusive_group().add_argument
     length("--epochs", type=int, metavar="N", help="the run's length (default: to suit the data)")
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--patience", type=int, metavar="N", help="stop after N validations without a better AP")
     add("--seed", type=int, metavar="N", help="of weights, data order and sampling (default: 0)")
-    add("--backbone", metavar="SOURCE", help="imagenet (the default), random, or a weights file")
+    add("--backbone", metavar="SOURCE", help="detr, imagenet, random, or a weights file")
     add("--init", metavar="FILE", help="fine-tune this checkpoint, or coco: torchvision's detector")
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--val-data", type=path, metavar="PATH", help="to score on (default: the val split)")
@@ -66,6 +66,8 @@ def run(args: argparse.Namespace) -> int:
     start = Checkpoint.load(newest) if newest else None
     if args.init and not newest:
         start = coco_detector() if args.init == COCO else Checkpoint.load(options.path(args.init))
+    if args.config and not start:  # A file means the same on every device.
+        settings.setdefault("preset", Config().preset)
     # A wrong setting shows here, before the data is read.
     config = (
         start.config.updated(settings) if start and newest else starting_config(settings, start)

@@ -3,18 +3,20 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import mindspore.dataset as ds
 import numpy as np
 
-from frcnn.config import Config
+from frcnn.config import Config, DataConfig
 from frcnn.data import transforms
-from frcnn.data.dataset import Dataset
+from frcnn.data.dataset import Dataset, Sample
 
 # Box counts are rounded up to this, so that few different shapes reach the model.
 _BOX_MULTIPLE = 32
+_MOSAIC_SCALES = (0.55, 0.9)
 
 
 class Batch(NamedTuple):
@@ -42,29 +44,49 @@ def training_batch(
     """
     seed, batch_size = config.train.seed, config.train.batch_size
     number = step * ranks + rank
-    enough = 2 * max(config.data.size) if config.data.antialias else 0
     images, boxes, labels = [], [], []
     for position in range(number * batch_size, (number + 1) * batch_size):
         epoch, place = divmod(position, len(dataset.samples))
         sample = dataset.samples[_epoch_order(seed, epoch, len(dataset.samples))[place]]
-        pixels, moved = transforms.augment(
-            dataset.picture(sample, enough=enough, config=config.data),
-            sample.boxes,
-            (sample.height, sample.width),
-            config.data,
-            np.random.default_rng((seed, 1, position)),
-        )
+        rng, chance = np.random.default_rng((seed, 1, position)), config.data.mosaic_probability
+        make = _mosaic if chance and rng.random() < chance else _augmented
+        pixels, moved, own = make(dataset, sample, config.data, rng)
         moved = moved.astype(np.float32)
         visible = (moved[:, 2:] > moved[:, :2]).all(axis=1)
         images.append(pixels)
         boxes.append(moved[visible])
-        labels.append(np.where(sample.crowd, -1, sample.labels)[visible])
+        labels.append(own[visible])
     return Batch(
         *transforms.pad_pictures(images),
         transforms.stack(boxes, (_BOX_MULTIPLE,)),
         transforms.stack(labels, (_BOX_MULTIPLE,)),
         np.array([seed, number % 2**31], np.int32),
     )
+
+
+def _augmented(
+    dataset: Dataset, sample: Sample, config: DataConfig, rng: np.random.Generator
+) -> transforms.Labelled:
+    enough = 2 * max(config.size) if config.antialias else 0
+    picture = dataset.picture(sample, enough=enough, config=config)
+    size = sample.height, sample.width
+    pixels, boxes = transforms.augment(picture, sample.boxes, size, config, rng)
+    return pixels, boxes, np.where(sample.crowd, -1, sample.labels)
+
+
+def _mosaic(
+    dataset: Dataset, sample: Sample, config: DataConfig, rng: np.random.Generator
+) -> transforms.Labelled:
+    """`sample` and three others, each a little smaller than usual: more objects in a step."""
+    others = [dataset.samples[i] for i in rng.integers(len(dataset.samples), size=3)]
+    pictures = []
+    for own, scale in zip([sample, *others], rng.uniform(*_MOSAIC_SCALES, 4)):
+        height, width = (max(32, round(scale * side)) for side in config.size)
+        pictures.append(_augmented(dataset, own, replace(config, size=(height, width)), rng))
+    size = config.size
+    if config.resize == "shorter_side":
+        size = transforms.resized_size((sample.height, sample.width), config)
+    return transforms.mosaic(pictures, size, rng)
 
 
 @contextmanager

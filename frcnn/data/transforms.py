@@ -1,9 +1,10 @@
-"""Resize, expand, flip and pad. The model normalises the pixels, on its device.
+"""Resize, expand, flip, join and pad. The model normalises the pixels, on its device.
 
 Boxes are continuous coordinates, so each transform is exact and no pixel is added or taken.
 """
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from PIL import Image
@@ -12,8 +13,10 @@ from frcnn.config import DataConfig
 
 PAD_MULTIPLE = 32
 _CANVAS_COLOUR = (124, 116, 104)  # ImageNet's mean, which normalises to zero
+_LEAST_VISIBLE = 0.3  # of a box's area
 
 Size = tuple[int, int]  # height, width
+Labelled = tuple[np.ndarray, np.ndarray, np.ndarray]  # pixels, boxes, and labels with -1 for crowds
 
 
 def resized_size(size: Size, config: DataConfig) -> Size:
@@ -85,13 +88,41 @@ def augment(
     boxes = rescale_boxes(boxes, size, inner)
     if inner != (height, width):
         top, left = rng.integers(0, (height - inner[0], width - inner[1]), endpoint=True)
-        canvas = np.tile(np.array(_CANVAS_COLOUR * width, np.uint8), height).reshape(-1, width, 3)
+        canvas = _canvas((height, width))
         canvas[top : top + inner[0], left : left + inner[1]] = pixels
         pixels, boxes = canvas, boxes + np.array([left, top, left, top])
     if rng.random() < config.flip_probability:
         pixels = np.asarray(Image.fromarray(pixels).transpose(Image.Transpose.FLIP_LEFT_RIGHT))
         boxes = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
     return pixels, boxes
+
+
+def crop(
+    pixels: np.ndarray, boxes: np.ndarray, labels: np.ndarray, size: Size, rng: np.random.Generator
+) -> Labelled:
+    """A random part of at most `size`. An object that is mostly outside it is labelled a crowd."""
+    height, width = np.minimum(size, pixels.shape[:2])
+    top, left = rng.integers(0, (pixels.shape[0] - height, pixels.shape[1] - width), endpoint=True)
+    cut = (boxes - [left, top, left, top]).clip(0, [width, height, width, height])
+    before, after = ((x[:, 2:] - x[:, :2]).prod(axis=1) for x in (boxes, cut))
+    labels = np.where(after < _LEAST_VISIBLE * before, -1, labels)
+    return pixels[top : top + height, left : left + width], cut, labels
+
+
+def mosaic(pictures: Sequence[Labelled], size: Size, rng: np.random.Generator) -> Labelled:
+    """A picture of `size`, with a part of each of four in its quarters."""
+    height, width = size[0] // 2, size[1] // 2
+    canvas, boxes, labels = _canvas(size), [], []
+    for picture, (top, left) in zip(pictures, product((0, height), (0, width)), strict=True):
+        pixels, cut, own = crop(*picture, (height, width), rng)
+        canvas[top : top + pixels.shape[0], left : left + pixels.shape[1]] = pixels
+        boxes.append(cut + np.array([left, top, left, top]))
+        labels.append(own)
+    return canvas, np.concatenate(boxes), np.concatenate(labels)
+
+
+def _canvas(size: Size) -> np.ndarray:
+    return np.tile(np.array(_CANVAS_COLOUR * size[1], np.uint8), size[0]).reshape(*size, 3)
 
 
 def stack(arrays: Sequence[np.ndarray], multiples: Sequence[int]) -> np.ndarray:

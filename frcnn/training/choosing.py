@@ -32,7 +32,7 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "CPU": Budget("r18-small", 768 * 1344, 600, 20_000),
+    "CPU": Budget("r50-small", 768 * 1344, 600, 20_000),
     "GPU": Budget("r50-fpn", 1088 * 1920, 2000, math.inf),
     "Ascend": Budget("r50-fpn", 1088 * 1920, 2000, math.inf),
 }
@@ -115,6 +115,12 @@ def choose_config(
     keeps_shape = used or ("preset" in settings and config.data.resize == "stretch")
     choose("data", size=_size(objects, config.data, budget, reshape=not keeps_shape))
     if not init:
+        if config.train.backbone == "detr" and config.model.depth != 50:
+            choose("train", backbone="imagenet")
+        if config.train.backbone == "random":
+            choose("model", frozen_stages=0)
+        if config.train.backbone.endswith(".ckpt"):  # as the MindSpore model zoo trains them
+            choose("model", pool_padding=0)
         choose("model", anchor_scales=_anchor_scales(objects, config))
         choose("model", anchor_ratios=_anchor_ratios(objects, config))
     if not init or _leaves_objects_out(objects, config):
@@ -233,7 +239,7 @@ def _summary(dataset: Dataset, objects: Objects, config: Config, ranks: int) -> 
         for values in (model.anchor_scales, model.anchor_ratios)
     )
     rows = {
-        "model": f"{config.preset}, on a ResNet-{model.depth}",
+        "model": f"{config.preset}, on a ResNet-{model.depth}, by {train.optimizer}",
         "pictures": f"{data.size[0]}x{data.size[1]} ({data.resize}), "
         f"where the median object is {median:.0f} pixels across",
         "anchors": f"scales {scales}; ratios {ratios}",

@@ -10,6 +10,7 @@ from frcnn.training.choosing import growth_wanted
 from frcnn.training.objects import Objects
 
 _TOO_SMALL = 8  # pixels: two cells of the finest level
+_SGD_RATE = 0.005
 _NOTABLE = 0.1  # of the objects
 
 
@@ -44,6 +45,8 @@ def obstacles(dataset: Dataset, config: Config, model: "models.FasterRCNN") -> I
             f"an IoU of {rules.rpn_neg_iou:g}; add to them, or change data.size"
         )
 
+    if config.train.optimizer == "adamw" and (rate := config.train.learning_rate) >= _SGD_RATE:
+        yield f"train.learning_rate = {rate:g} suits SGD, and this run uses AdamW; try 0.001"
     for name in ("rpn_max_positive", "roi_max_positive"):
         if not getattr(rules, name):
             yield f"model.{name} = 0 leaves no object to learn from"

@@ -13,6 +13,7 @@ from frcnn import models
 from frcnn.checkpoint import Checkpoint
 from frcnn.config import Config
 from frcnn.data.dataset import Dataset
+from frcnn.data.loader import training_batch
 from frcnn.distributed import Group
 from frcnn.evaluation.limits import DETECTOR_LIMITS
 from frcnn.inference.detector import Detector
@@ -22,7 +23,7 @@ from frcnn.training.metrics import Metrics
 from frcnn.training.objects import Objects
 from frcnn.training.schedule import total_steps
 from frcnn.training.step import Trainer
-from frcnn.training.tuning import start_from
+from frcnn.training.tuning import scale_laterals, start_from
 from frcnn.training.validation import History
 
 log = logging.getLogger(__name__)
@@ -61,8 +62,11 @@ class Run:
     def initialise(self, init: Checkpoint | None) -> None:
         if init:
             start_from(init, self.model, self.dataset.classes)
-        elif self.config.train.backbone != "random":
+            return
+        if self.config.train.backbone != "random":
             models.load_backbone(self.model, self.config.train.backbone)
+        if size := self.config.train.feature_size:  # on the same batch in every rank
+            scale_laterals(self.model, training_batch(self.dataset, self.config, 0), size)
 
     def restore(self, path: Path) -> None:
         checkpoint = Checkpoint.load(path, with_momentum=True)

@@ -1,12 +1,17 @@
-"""Starting a model from a checkpoint whose classes may differ."""
+"""Starting a model from a checkpoint whose classes may differ, or from a backbone."""
 
 import logging
+import math
 import re
 from collections.abc import Sequence
+
+import numpy as np
+from mindspore import Tensor
 
 from frcnn import models
 from frcnn.checkpoint import Checkpoint
 from frcnn.data.dataset import listing
+from frcnn.data.loader import Batch
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +40,20 @@ def start_from(init: Checkpoint, model: "models.FasterRCNN", classes: Sequence[s
             for column, owner in enumerate([None, *namesakes][-ours.shape[-2] :]):
                 if owner in columns:
                     ours[..., column, :] = theirs[..., columns[owner], :]
+    models.load_state(model, weights)
+
+
+def scale_laterals(model: "models.FasterRCNN", batch: Batch, size: float) -> None:
+    """Scales the pyramid's first layers as if the backbone's maps had a root mean square of `size`.
+
+    Pretrained maps can be ten times smaller than fresh layers expect, which then learn slowly.
+    """
+    inputs = batch[:2] if model.runs_on_arrays() else map(Tensor.from_numpy, batch[:2])
+    weights = models.state(model)
+    for level, maps in enumerate(model.backbone(model.normalize(*inputs))):
+        values = maps if isinstance(maps, np.ndarray) else maps.float().asnumpy()
+        if found := math.sqrt(np.square(values).mean(dtype=np.float64)):
+            weights[f"pyramid.lateral.{level}.weight"] *= size / found
     models.load_state(model, weights)
 
 

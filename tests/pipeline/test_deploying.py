@@ -180,7 +180,7 @@ np.savez("out.npz", *(x.asnumpy() for x in outputs))
 
 
 def test_mindir_runs_in_a_process_without_frcnn(tmp_path):
-    saved = checkpoint(**SETTINGS["zoo"], test_proposals=12, max_detections=5)
+    saved = checkpoint(**SETTINGS["refined"], overhang=1, test_proposals=12, max_detections=5)
     export(replace(saved, threshold=None), tmp_path / "a.mindir", "mindir")
     written = (tmp_path / "a.mindir").read_bytes()
     assert b"libfrcnn" not in written
