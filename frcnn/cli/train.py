@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from frcnn.cli import options
-from frcnn.config import PRESETS, Config, Config, merged, parse_setting, read_settings
+from frcnn.config import PRESETS, Config, merged, parse_setting, read_settings
 
 if TYPE_CHECKING:
     from frcnn.data import Dataset

@@ -83,9 +83,7 @@ def _mosaic(
     for own, scale in zip([sample, *others], rng.uniform(*_MOSAIC_SCALES, 4)):
         height, width = (max(32, round(scale * side)) for side in config.size)
         pictures.append(_augmented(dataset, own, replace(config, size=(height, width)), rng))
-    size = config.size
-    if config.resize == "shorter_side":
-        size = transforms.resized_size((sample.height, sample.width), config)
+    size = transforms.resized_size((sample.height, sample.width), config)
     return transforms.mosaic(pictures, size, rng)
 
 
