@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     format = args.format or ("mindir" if args.out.suffix == ".mindir" else "onnx")
     metadata = export(checkpoint, args.out, format, size=args.size, overwrite=args.overwrite)
     metadata["classes"] = f"{len(checkpoint.classes)} names"
-    print(f"Wrote {args.out}, with this metadata:")
+    print(f"Wrote {args.out} in the format {format}, with this metadata:")
     for key, value in metadata.items():
         print(f"  {key}: {value}")
     return 0

@@ -243,7 +243,8 @@ def _each_picture(images: Any) -> Iterator[tuple[object, Path | None]]:
     """With its path, if it was found in a folder."""
     is_lone_array = isinstance(images, np.ndarray) and images.ndim < 4
     lone = is_lone_array or isinstance(images, str | os.PathLike | Image.Image | _BYTES)
-    for image in [images] if lone else images:
+    # An open file would be taken for a picture on each of its lines.
+    for image in [images] if lone or hasattr(images, "read") else images:
         if isinstance(image, str | os.PathLike) and image != "" and Path(image).is_dir():
             yield from ((path, path) for path in pictures_in(Path(image)))
         else:

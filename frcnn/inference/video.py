@@ -125,7 +125,14 @@ def writing(path: Path, rate: Fraction) -> Iterator[Callable[[Frame], None]]:
         durations: dict[int, int] = {}
 
         def encode(frame: Any) -> None:
-            for packet in stream.encode(frame):
+            try:
+                packets = stream.encode(frame)
+            except av.FFmpegError as error:
+                raise ValueError(
+                    f"{path} cannot be encoded as H.264 at {stream.width}x{stream.height} "
+                    f"({error.strerror}); --no-pictures gives the detections alone"
+                ) from None
+            for packet in packets:
                 packet.duration = durations.pop(packet.pts, 0)
                 container.mux(packet)
 

@@ -185,7 +185,9 @@ class _Loop:
                     self._require_sound_weights()
                     display.make_room()
                     progress = replace(progress, scores=self.scorer.check())
-                called_off = bool(self.callback and self.callback(progress))
+                # Not just any true value: a lambda that logs returns whatever its last call does.
+                answer = self.callback(progress) if self.callback else None
+                called_off = isinstance(answer, bool | np.bool_) and bool(answer)
                 began = time.monotonic()
         if stopping:
             log.warning("stopped at step %d; the same command with --resume goes on", run.step)

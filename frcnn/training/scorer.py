@@ -41,6 +41,12 @@ class Scorer:
                 "high: %s",
                 *(len(seen), len(whole.samples), listing(seen, 3)),
             )
+        if 0 < train.patience >= (checks := self.plan.checks_left(0, run.steps)):
+            log.warning(
+                "train.patience = %d cannot end this run, which is validated %d times along the "
+                "way; set train.validate_steps to less than %d",
+                *(train.patience, checks, self.plan.interval),
+            )
         self._cap = cap_for(most_objects(whole))
         self._best: Record | None = None
         self._whole_outcome: tuple[int, Outcome | None] = (-1, None)

@@ -76,10 +76,13 @@ class Plan:
             dataset=self.part, samples=np.searchsorted(self._positions, own.samples)
         )
 
+    def checks_left(self, step: int, steps: int) -> int:
+        """The validations after `step` and before the end."""
+        return max(0, (steps - 1) // self.interval - step // self.interval)
+
     def pictures_left(self, step: int, steps: int) -> int:
         """To be scored after `step`, the end included."""
-        checks = (steps - 1) // self.interval - step // self.interval
-        return max(0, checks) * len(self.part.samples) + len(self.whole.samples)
+        return self.checks_left(step, steps) * len(self.part.samples) + len(self.whole.samples)
 
 
 def _part(dataset: Dataset, size: int) -> list[int]:

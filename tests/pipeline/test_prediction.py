@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 from pathlib import Path
 
@@ -181,3 +182,8 @@ def test_a_drawn_box_lies_on_its_edges_under_its_tag():
     assert np.flatnonzero(inked[:, 140]).tolist() == [40, 89]
     assert inked[30:40, 20:50].mean() > 0.5
     assert not np.asarray(picture).any()
+
+
+def test_an_open_file_is_not_taken_line_by_line(detector):
+    with pytest.raises(TypeError, match="not BytesIO"):
+        detector.predict(io.BytesIO((RELEASED / "data" / "train" / "00001.png").read_bytes()))

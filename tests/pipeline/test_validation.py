@@ -162,6 +162,18 @@ def test_patience_needs_pictures_to_score(tiny_options, tmp_path, capsys):
     assert "train.patience needs pictures" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("patience", "idle"), [(1, False), (2, True)])
+def test_patience_that_cannot_run_out_is_named(patience, idle, go, tmp_path, caplog):
+    go(tmp_path, {"steps": 3, "validate_steps": 1, "patience": patience})
+    assert ("validated 2 times along the way" in caplog.text) == idle
+
+
+@pytest.mark.parametrize(("answer", "steps"), [(17, 2), (np.True_, 1)])
+def test_only_a_callbacks_true_ends_the_run(answer, steps, go, tmp_path):
+    go(tmp_path, {"steps": 2}, callback=lambda _: answer, validation=None)
+    assert load(tmp_path, "last").progress["step"] == steps
+
+
 def test_a_picture_on_both_sides_is_named(go, shapes, tmp_path, caplog):
     data = open_dataset(shapes)
     first, second, third = data.samples[:3]

@@ -123,6 +123,15 @@ def test_damage_is_named_and_the_rest_is_done(tmp_path):
     assert len(list((tmp_path / "out").iterdir())) == 4
 
 
+def test_a_video_that_cannot_be_encoded_is_one_fault(tmp_path):
+    write(tmp_path / "in" / "a.mkv", [marked(size=(16, 20_000))], codec="ffv1")
+    write(tmp_path / "in" / "b.mp4", [marked()])
+    assert predict(tmp_path / "in", "--out", tmp_path / "out") == 1
+    wide, usual = read(tmp_path / "out" / "predictions.json")
+    assert "cannot be encoded as H.264 at 20000x16" in wide["error"]
+    assert usual["frames"] == 1
+
+
 def test_only_earlier_output_is_replaced(tmp_path, capsys):
     clip = write(tmp_path / "in" / "http:a.mp4", [marked()] * 2)
     out = tmp_path / "in" / "out"
