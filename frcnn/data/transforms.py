@@ -125,6 +125,12 @@ def _canvas(size: Size) -> np.ndarray:
     return np.tile(np.array(_CANVAS_COLOUR * size[1], np.uint8), size[0]).reshape(*size, 3)
 
 
+def padded_size(size: Sequence[int]) -> Size:
+    """The height and width that a picture has in a batch of its own."""
+    height, width = (side + -side % PAD_MULTIPLE for side in size[:2])
+    return height, width
+
+
 def stack(arrays: Sequence[np.ndarray], multiples: Sequence[int]) -> np.ndarray:
     """One zero-padded array. The arrays' leading axes are rounded up to `multiples`."""
     shape = np.max([array.shape for array in arrays], axis=0)

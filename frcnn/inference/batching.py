@@ -83,8 +83,7 @@ def _batches(pictures: Sequence[np.ndarray]) -> Iterator[list[int]]:
     """The places of the pictures in each batch."""
     groups = defaultdict(list)
     for place, picture in enumerate(pictures):
-        height, width = (side + -side % transforms.PAD_MULTIPLE for side in picture.shape[:2])
-        groups[height, width].append(place)
+        groups[transforms.padded_size(picture.shape)].append(place)
     for (height, width), places in groups.items():
         size = max(1, min(MAX_PICTURES, MAX_PIXELS // (height * width)))
         yield from (places[start : start + size] for start in range(0, len(places), size))

@@ -67,7 +67,7 @@ class Objects:
         rules = model.config
         counts: Counter[str] = Counter()
         for size, boxes in _resized(_spread(self.samples, _ASSIGNED), config):
-            height, width = (side + -side % transforms.PAD_MULTIPLE for side in size)
+            height, width = transforms.padded_size(size)
             boxes = (boxes - (0, 0, rules.offset, rules.offset)).astype(np.float32)
             anchors = model.rpn.anchors(height, width, boxes)
             border = rules.rpn_allowed_border

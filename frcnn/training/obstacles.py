@@ -10,7 +10,7 @@ from frcnn.training.choosing import growth_wanted
 from frcnn.training.objects import Objects
 
 _TOO_SMALL = 8  # pixels: two cells of the finest level
-_SGD_RATE = 0.005
+_SGD_RATE, _ADAMW_DECAY = 0.005, 0.01
 _NOTABLE = 0.1  # of the objects
 
 
@@ -47,6 +47,11 @@ def obstacles(dataset: Dataset, config: Config, model: "models.FasterRCNN") -> I
 
     if config.train.optimizer == "adamw" and (rate := config.train.learning_rate) >= _SGD_RATE:
         yield f"train.learning_rate = {rate:g} suits SGD, and this run uses AdamW; try 0.001"
+    if config.train.optimizer == "sgd" and (decay := config.train.weight_decay) >= _ADAMW_DECAY:
+        yield (
+            f"train.weight_decay = {decay:g} suits AdamW, and this run uses SGD; "
+            "try 0.0001, with train.learning_rate = 0.01"
+        )
     for name in ("rpn_max_positive", "roi_max_positive"):
         if not getattr(rules, name):
             yield f"model.{name} = 0 leaves no object to learn from"

@@ -161,3 +161,12 @@ def test_options_win_and_a_resumed_run_chooses_nothing(shapes, tmp_path, monkeyp
     assert (after.progress["step"], after.config.data.size) == (14, (32, 96))
     assert frcnn(*command, "--resume", "--size", "large") == 1
     assert "--size must be" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "other", "key"),
+    [("r50-small", "sgd", "weight_decay"), ("r18-small", "adamw", "learning_rate")],
+)
+def test_a_value_for_the_other_optimizer_is_named(name, other, key):
+    assert key not in named(scenes(), preset(name))
+    assert key in named(scenes(), preset(name).updated({"train": {"optimizer": other}}))

@@ -8,7 +8,7 @@ import numpy as np
 
 from frcnn.checkpoint import Checkpoint
 from frcnn.config import MAX_SIDE, DataConfig
-from frcnn.data.transforms import PAD_MULTIPLE, Size
+from frcnn.data.transforms import Size, padded_size
 from frcnn.files import PathLike, replacing, require_replaceable
 from frcnn.inference.detector import shown_threshold
 from frcnn.models import FasterRCNN, load_state
@@ -65,7 +65,7 @@ def _input_size(size: Size | None, data: DataConfig) -> Size:
     height, width = size or ((data.size[1],) * 2 if data.resize == "shorter_side" else data.size)
     if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
         raise ValueError(f"height and width must be from 1 to {MAX_SIDE}, not {height}, {width}")
-    return height + -height % PAD_MULTIPLE, width + -width % PAD_MULTIPLE
+    return padded_size((height, width))
 
 
 def _model(checkpoint: Checkpoint, *, native: bool) -> FasterRCNN:
