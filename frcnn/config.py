@@ -190,7 +190,7 @@ PRESETS["r50-small"] = Config(
         PRESETS["r18-small"].model,
         depth=50,
         frozen_stages=3,
-        pyramid_channels=64,
+        pyramid_channels=96,
         head_channels=256,
         shared_box=True,
         refinements=1,

@@ -41,6 +41,7 @@ WANTED_SIDES = {0.25: 12, 0.5: 24}
 _MOST_ENLARGED = 2
 _EVERY_OBJECT_ANCHORED = {"rpn_min_pos_iou": 0.0, "rpn_allowed_border": math.inf}
 _MOST_ROIS = 512
+_ENOUGH_OBJECTS = 10  # in a picture
 _STEP_COUNTS = ("roi_samples", "roi_max_positive", "test_proposals")
 _COCO_TUNING = {"learning_rate": 0.005}  # as in torchvision's tutorial, which also takes 2 pictures
 
@@ -126,6 +127,8 @@ def choose_config(
     if not init or _leaves_objects_out(objects, config):
         for name, value in _EVERY_OBJECT_ANCHORED.items():
             choose("model", **{name: value})
+    if objects.count(0.5) >= _ENOUGH_OBJECTS:  # Mosaics would only make them smaller.
+        choose("data", mosaic_probability=0.0)
     for values in _sample_counts(objects, config):
         choose("model", **values)
     config = _with_room(dataset, config, fixed)
