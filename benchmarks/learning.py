@@ -1,9 +1,9 @@
-"""How well and how fast `r18-small` learns, beside torchvision's Faster R-CNN in the same setting.
+"""How well and how fast a run learns with what it chooses, beside `r18-small` and torchvision.
 
     python benchmarks/learning.py --data DIR [--steps 300] [--seeds 0 1 2] [--peer-seeds 0]
 
-Both get ImageNet's ResNet-18 under a feature pyramid, pictures within 256×320, batches of 2, flips,
-128 RoIs a picture and the same threads, and both are scored by the same code. Each run has a
+The last two get ImageNet's ResNet-18, pictures within 256×320, flips and 128 RoIs a picture. All
+get batches of 2 and the same threads, and are scored by the same code. Each run has a
 process of its own. Its time runs from building the model to the end of the last step, with data
 loading and, for frcnn, its checkpoint and plot. torchvision needs the `peers` extra.
 """
@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,25 +27,25 @@ from frcnn.data.coco import to_xywh
 from frcnn.evaluation.results import Results
 from frcnn.evaluation.scoring import Scores, score
 
-Run = Callable[[Path, Path, int, int], tuple[Scores, float]]
+Run = Callable[[Path, int, int], tuple[Scores, float]]
 
 
-def run_frcnn(data: Path, backbone: Path, steps: int, seed: int) -> tuple[Scores, float]:
+def run_frcnn(name: str | None, data: Path, steps: int, seed: int) -> tuple[Scores, float]:
     from frcnn.evaluation.running import evaluate
     from frcnn.training.loop import train
 
-    settings = {"steps": steps, "seed": seed, "backbone": str(backbone)}
+    settings = {"train": {"steps": steps, "seed": seed}}
     dataset = open_dataset(data, "train")
     with tempfile.TemporaryDirectory() as out:
         start = time.perf_counter()
-        detector = train(dataset, preset("r18-small").updated({"train": settings}), out)
+        detector = train(dataset, preset(name).updated(settings) if name else settings, out)
         seconds = time.perf_counter() - start
     outcome = evaluate(detector, open_dataset(data, "val"))
     assert outcome is not None
     return outcome[0], seconds
 
 
-def run_torchvision(data: Path, backbone: Path, steps: int, seed: int) -> tuple[Scores, float]:
+def run_torchvision(data: Path, steps: int, seed: int) -> tuple[Scores, float]:
     """Rate 0.01, a sixth of the run for warm-up, a tenth of the rate for the last fifth."""
     import torch
     from safetensors.torch import load_file
@@ -53,6 +54,7 @@ def run_torchvision(data: Path, backbone: Path, steps: int, seed: int) -> tuple[
     from torchvision.transforms.functional import to_tensor
 
     dataset = open_dataset(data, "train")
+    backbone = hf_hub_download("timm/resnet18.tv_in1k", "model.safetensors")
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     start = time.perf_counter()
@@ -96,13 +98,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", type=Path, required=True, help="with train and val splits")
     parser.add_argument("--steps", type=int, default=300)
-    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2], help="for frcnn")
-    parser.add_argument("--peer-seeds", type=int, nargs="*", default=[0], help="for torchvision")
+    parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1, 2], help="of the chosen run")
+    parser.add_argument("--peer-seeds", type=int, nargs="*", default=[0], help="of the others")
     args = parser.parse_args()
-    backbone = Path(hf_hub_download("timm/resnet18.tv_in1k", "model.safetensors"))
 
     contestants: dict[str, tuple[Run, list[int]]] = {
-        "frcnn": (run_frcnn, args.seeds),
+        "chosen": (partial(run_frcnn, None), args.seeds),
+        "r18-small": (partial(run_frcnn, "r18-small"), args.peer_seeds),
         "torchvision": (run_torchvision, args.peer_seeds),
     }
     means = {}
@@ -111,17 +113,14 @@ def main() -> None:
         rows = []
         for seed in seeds:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                scores, seconds = process.submit(
-                    run, args.data, backbone, args.steps, seed
-                ).result()
+                scores, seconds = process.submit(run, args.data, args.steps, seed).result()
             rows.append((scores.figures["AP"], seconds))
             figures = " | ".join(f"{scores.figures[key]:.3f}" for key in ("AP", "AP50", "AP75"))
             print(f"| {name} | {seed} | {figures} | {seconds:.1f} |", flush=True)
         if rows:
             means[name] = [statistics.mean(column) for column in zip(*rows)]
-    if len(means) == 2:
-        (ap, seconds), (peer_ap, peer_seconds) = means.values()
-        print(f"\nmean AP {ap:.3f} against {peer_ap:.3f}, {peer_seconds / seconds:.2f}× as fast")
+    for name, (ap, seconds) in means.items():
+        print(f"{name}: mean AP {ap:.3f} in {seconds:.0f} s")
 
 
 if __name__ == "__main__":

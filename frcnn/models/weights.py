@@ -21,7 +21,6 @@ _PUBLISHED = {
     ("imagenet", 101): ("timm/resnet101.tv_in1k", None),
     ("imagenet", 152): ("timm/resnet152.tv_in1k", None),
     ("detr", 50): ("facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"),
-    ("detr", 101): ("facebook/detr-resnet-101", None),
 }
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import tomli_w
 from support.pipeline import TINY, TINY_SETTINGS, frcnn
 
 from frcnn import kernels, models
@@ -55,7 +56,7 @@ def test_large_objects_keep_the_presets_area_in_the_datas_shape(size):
 
 def test_pictures_grow_as_far_as_their_objects_need_and_the_device_allows():
     widths = [choose_config(scenes((1080, 1920), (s, s))).data.size[1] for s in (200, 60, 20, 10)]
-    assert widths == [384, 768, 1344, 1344]
+    assert widths == [480, 768, 1344, 1344]
     assert choose_config(scenes((240, 320), (4, 4))).data.size == (480, 640)
 
 
@@ -87,6 +88,30 @@ def test_counts_rise_for_crowded_pictures():
     assert min(model.rpn_max_positive, model.max_detections) >= 1200
     assert min(model.train_proposals, model.test_proposals) >= 3000
     assert model.roi_max_positive > USUAL.model.roi_max_positive
+
+
+def test_mosaics_are_for_pictures_with_few_objects():
+    assert [choose_config(scenes(count=n)).data.mosaic_probability for n in (3, 13)] == [0.5, 0]
+
+
+def test_the_backbone_and_the_model_suit_each_other():
+    def chosen(**settings):
+        config = choose_config(scenes(), settings)
+        return config.train.backbone, config.model.frozen_stages, config.model.pool_padding
+
+    assert chosen() == ("detr", 3, 1)
+    assert chosen(model={"depth": 18}) == ("imagenet", 3, 1)
+    assert chosen(train={"backbone": "random"}) == ("random", 0, 1)
+    assert chosen(preset="r50-fpn") == ("imagenet", 2, 1)
+    assert chosen(preset="r50-fpn", train={"backbone": "zoo.ckpt"}) == ("zoo.ckpt", 2, 0)
+
+
+def test_a_file_without_a_preset_is_laid_over_r50_fpn(shapes, tmp_path):
+    (tmp_path / "a.toml").write_text(tomli_w.dumps(TINY_SETTINGS))
+    options = ["--config", tmp_path / "a.toml", "--steps", 1, "--no-eval"]
+    assert frcnn("train", "--data", shapes, "--out", tmp_path / "run", *options) == 0
+    config = Checkpoint.load(tmp_path / "run" / "last.ckpt").config
+    assert (config.preset, config.train.optimizer) == ("r50-fpn", "sgd")
 
 
 def test_only_large_busy_pictures_get_more_proposals():
@@ -137,6 +162,7 @@ def test_weights_keep_their_model_and_size_while_those_serve():
         ({"model": {"rpn_allowed_border": 0, "anchor_scales": [256]}}, "border = 0 leaves 50 of"),
         ({"model": {"anchor_scales": [32]}}, "model.anchor_scales = [32.0] and"),
         ({"model": {"max_detections": 2}}, "max_detections = 2 is too few for a picture with 3"),
+        ({"train": {"learning_rate": 0.02}}, "0.02 suits SGD"),
         ({"model": {"roi_max_positive": 0}}, "roi_max_positive = 0"),
     ],
 )

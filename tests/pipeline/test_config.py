@@ -59,6 +59,13 @@ def test_the_schedule_scales_with_the_run():
     assert learning_rate(config, 0, 1) == 1
 
 
+def test_a_linear_schedule_holds_the_peak_and_ends_near_zero():
+    config = TrainConfig(learning_rate=1.0, warmup_fraction=0.1, schedule="linear", decay_at=(0.5,))
+    rates = [learning_rate(config, step, 100) for step in (0, 9, 50, 75, 99)]
+    assert rates == pytest.approx([0.1, 1, 1, 0.5, 0.02])
+    assert learning_rate(config, 0, 1) == 1
+
+
 def test_epochs_count_pictures_over_all_ranks():
     assert total_steps(TrainConfig(epochs=3, batch_size=2), pictures=7, ranks=2) == 6
     assert total_steps(TrainConfig(steps=5), pictures=7) == 5

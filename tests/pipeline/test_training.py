@@ -9,10 +9,11 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
-from support.pipeline import FRCNN, TINY, document, frcnn, read, write_coco
+from support.pipeline import FRCNN, TINY, TINY_SETTINGS, document, frcnn, read, write_coco
 
 from frcnn import models
 from frcnn.checkpoint import Checkpoint
+from frcnn.config import preset
 from frcnn.data import open_dataset
 from frcnn.data.loader import training_batch
 from frcnn.training import loop
@@ -63,6 +64,33 @@ def test_steps_are_clipped_momentum_sgd_with_weight_decay(batch):
             expected[k] -= slower * rate * velocities[k]
     for ours, theirs in zip(arrays(trainer.parameters), expected):
         np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+def test_adamws_first_step_moves_each_weight_by_the_rate(batch):
+    trainer = new_trainer(optimizer="adamw", weight_decay=0.5)
+    before, gradients = arrays(trainer.parameters), arrays(trainer.step(batch, 0.01).scaled)
+    for old, new, gradient in zip(before, arrays(trainer.parameters), gradients):
+        expected = old - 0.01 * (np.sign(gradient) + 0.5 * old * (old.ndim > 1))
+        clear = np.abs(gradient) > 1e-4
+        np.testing.assert_allclose(new[clear], expected[clear], atol=1e-4)
+
+
+def test_the_cpus_recipe_resumes_to_the_same_weights(shapes, tmp_path):
+    config = preset("r50-small").updated(TINY_SETTINGS)
+    dataset = open_dataset(shapes)
+    loop.train(dataset, config, tmp_path / "whole")
+    loop.train(dataset, config, tmp_path / "cut", callback=lambda progress: progress.step == 3)
+    assert len(logged(tmp_path / "cut", "step")) == 3
+    loop.train(dataset, config, tmp_path / "cut", resume=True)
+    np.testing.assert_equal(weights(tmp_path / "cut"), weights(tmp_path / "whole"))
+
+
+def test_feature_size_sets_what_the_laterals_give(shapes, batch, tmp_path):
+    config = TINY.updated({"train": {"feature_size": 3.0, "learning_rate": 0.0, "steps": 1}})
+    model = loop.train(open_dataset(shapes), config, tmp_path).model
+    maps = model.backbone(model.normalize(*batch[:2]))
+    for lateral, x in zip(model.pyramid.lateral, maps, strict=True):
+        assert lateral(x).std() == pytest.approx(3, rel=0.4)
 
 
 def test_the_loss_scale_leaves_the_update_alone(batch):
@@ -166,6 +194,7 @@ def test_a_stopped_run_resumes_to_the_same_weights(sent, status, longer_run, sha
     ("options", "message"),
     [
         (["--seed", 5], "train.seed was 0, and cannot become 5"),
+        (["--set", "train.optimizer=adamw"], "train.optimizer was sgd"),
         (["--steps", 3], "is at step 6"),
         (["--preset", "r50-fpn"], "has the preset r18-small"),
         (["--classes", "ellipse"], "other pictures, boxes or classes"),
@@ -210,10 +239,10 @@ def test_fine_tuning_keeps_all_but_the_class_layers(finished_run, tmp_path):
     assert all(old[name].shape != new[name].shape for name in changed)
 
 
-@pytest.mark.parametrize("background_box", [False, True])
+@pytest.mark.parametrize("boxes", [{}, {"background_box": True}, {"shared_box": True}])
 @pytest.mark.parametrize("classes", ["bac", "xcab", "b"])
-def test_a_class_keeps_its_weights_by_name(classes, background_box):
-    config = TINY.updated({"model": {"background_box": background_box}})
+def test_a_class_keeps_its_weights_by_name(classes, boxes):
+    config, background_box = TINY.updated({"model": boxes}), "background_box" in boxes
     rng = np.random.default_rng(0)
     old = models.state(models.FasterRCNN(config.model, 3))
     old = {name: rng.random(x.shape, np.float32) for name, x in old.items()}
@@ -221,7 +250,7 @@ def test_a_class_keeps_its_weights_by_name(classes, background_box):
     expected = models.state(model)
     start_from(Checkpoint(config, tuple("abc"), old), model, tuple(classes))
     for name, array in models.state(model).items():
-        if not name.startswith(("head.score.", "head.box.")):
+        if not name.startswith(("head.score.", "head.box.")[: 2 - config.model.shared_box]):
             expected[name] = old[name]
         else:
             width, first = (1, "_") if "score" in name else (4, "_" * background_box)

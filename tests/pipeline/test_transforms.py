@@ -57,6 +57,29 @@ def test_augmented_boxes_stay_on_their_objects(resize, antialias, seed):
     np.testing.assert_allclose(bright_box(pixels), boxes[0], atol=0.9)
 
 
+@given(st.integers(0, 9999))
+def test_a_mosaics_boxes_cover_what_shows_of_their_objects(seed):
+    rng, box = np.random.default_rng(seed), np.array([[10.0, 5, 30, 20]])
+    pictures = [(np.asarray(marked()), box, np.int32([k])) for k in (1, 2, 3, 4)]
+    pixels, boxes, labels = transforms.mosaic(pictures, (40, 60), rng)
+    covered = np.zeros((40, 60), bool)
+    for k, (x1, y1, x2, y2) in enumerate(boxes.astype(int)):
+        covered[y1:y2, x1:x2] = True
+        assert labels[k] == (k + 1 if (x2 - x1) * (y2 - y1) >= 90 else -1)
+    np.testing.assert_array_equal(pixels[..., 0] > 200, covered)
+
+
+@pytest.mark.parametrize(("probability", "count"), [(0.0, 1), (1.0, 4)])
+def test_a_mosaic_has_the_objects_of_four_pictures(probability, count, tmp_path):
+    coco = document(3)
+    for annotation, image in zip(coco["annotations"], coco["images"], strict=True):
+        annotation["bbox"] = [0, 0, image["width"], image["height"]]
+    config = TINY.updated({"data": {"mosaic_probability": probability}})
+    batch = training_batch(open_dataset(write_coco(tmp_path, coco)), config, step=0)
+    assert np.count_nonzero(batch.gt_labels, axis=1).tolist() == [count] * 2
+    assert batch.image_sizes.tolist() == [[43, 64]] * 2
+
+
 def test_a_flip_is_exact():
     config = DataConfig("fit", (40, 60), flip_probability=1.0, expand_probability=0.0)
     box, rng = np.array([[10.0, 5, 30, 20]]), np.random.default_rng(0)
