@@ -7,7 +7,7 @@ Gradients go through `pack` first. What that gives may be summed over the ranks.
 import math
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import mindspore as ms
 import numpy as np
@@ -17,7 +17,7 @@ from frcnn.models import operators
 from frcnn.models.weights import overwrite
 from frcnn.ops.functions import adamw_update, sgd_update, sum_of_squares
 
-Factor = Tensor | float
+Factor: TypeAlias = Tensor | float
 Moments = Sequence[Mapping[str, np.ndarray]]
 
 #: It forgets within the shortest useful run, as the usual 0.999 does not.
