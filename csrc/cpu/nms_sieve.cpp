@@ -168,7 +168,7 @@ class Sieve {
       if (pairs_ > kPairsPerBox * (start_ + kChunk)) return -1;
       tabulate();
       remove_overlaps(queries, queries + asking);
-      int32_t batch[2 * kLanes] = {};
+      int32_t batch[2 * kLanes];
       for (int size; total < rule_.limit && (size = take_best(batch)) > 0;) {
         const auto member = [&](int i) -> const BoxOf<Number>& {
           return boxes_[start_ + batch[i]];
@@ -241,6 +241,7 @@ class Sieve {
       size = kWidth;
       break;
     }
+    store(batch + size, VI{});  // A whole vector of boxes is read.
     next_ = next;
     return size;
   }

@@ -159,8 +159,8 @@ void network_sort(Item* items, int count) {
 }  // namespace
 
 void sort_items(Item* items, int64_t count) {
-  count > kMostRanked&& count <= kMostInNetwork ? network_sort(items, int(count))
-                                                : sort_exactly(items, count);
+  if (count > kMostRanked && count <= kMostInNetwork) return network_sort(items, int(count));
+  sort_exactly(items, count);
 }
 
 int64_t sort_smallest(Item* items, int64_t count, int64_t wanted) {

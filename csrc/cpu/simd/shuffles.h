@@ -91,9 +91,9 @@ FRCNN_INLINE IntOf<VectorOf<T>> lanes_of(uint32_t set) {
 #endif
 }
 
-// The lanes whose bits are set, at the front.
+// The lanes whose bits are set, at the front. The others may hold anything.
 FRCNN_INLINE VI compress(VI v, uint32_t set) {
-#if FRCNN_LANES == 16
+#if FRCNN_LANES == 16 && !defined(FRCNN_SANITIZE)  // Its zeros would hide a use of the others.
   return VI(_mm512_maskz_compress_epi32(set, __m512i(v)));
 #else
   return VI(permute(V(v), lanes_of(set)));
