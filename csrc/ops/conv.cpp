@@ -106,6 +106,7 @@ void read_packed_weights(Call& call, PackedConvArgs& x, Layer& layer) {
   layer.weight = {x.size_y, x.size_x, x.inputs, x.outputs};
 
   const int64_t each = w.depth * per_word(w.number), window = x.size_y * x.size_x * x.inputs;
+  const int64_t packed_window = call.integer("window", 1, INT32_MAX);
   const bool covered =
       x.tile ? w.parts == (x.tile + 2) * (x.tile + 2) && each >= x.inputs && each < x.inputs + 4
              : (w.parts - 1) * each < window && window <= w.parts * each;
@@ -114,6 +115,10 @@ void read_packed_weights(Call& call, PackedConvArgs& x, Layer& layer) {
       (w.number == Number::kFloat32 && w.depth % 3)) {
     reject("words " + call.tensors.peek("words").shape.text() + " are not a packed weight " +
            layer.weight.text());
+  }
+  if (window != packed_window) {
+    reject("x " + layer.x.text() + " has windows of " + std::to_string(window) +
+           " numbers, but the weight was packed for " + std::to_string(packed_window));
   }
   const bool same = x.size_y == 3 && x.stride == 1 && x.padding == 1 && !call.has("valid");
   if (x.tile && (x.tile % 2 || x.tile < 4 || !same || x.inputs % 16 || x.outputs % 16)) {

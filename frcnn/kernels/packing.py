@@ -48,6 +48,7 @@ def pack_weight(weight: Array, number: Number, tile: int = 0) -> dict[str, Any]:
         "terms": terms,
         "number": number,
         "size": len(weight) if weight.ndim == 4 else 1,
+        "window": weight.size // outputs,
         "tile": tile,
     }
 

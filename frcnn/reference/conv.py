@@ -140,13 +140,14 @@ def convolve_packed(
     bias: ArrayLike,
     number: Number,
     size: int,
+    window: int,
     tile: int,
     **rest: Any,
 ) -> Array:
     """Only the weights are rounded here."""
     matrices, inputs, outputs = _unpacked(words, terms, number), np.shape(x)[-1], np.size(bias)
-    window = (size, size, inputs) if np.ndim(x) == 4 else (inputs,)
+    shape = (size, size, inputs) if np.ndim(x) == 4 else (inputs,)
     if tile:
         matrices = _taps(matrices[:, :inputs], tile)
-    weight = matrices[..., :outputs].reshape(-1, outputs)[: np.prod(window)]
-    return convolve(x, weight.reshape(*window, outputs), bias, **rest)
+    weight = matrices[..., :outputs].reshape(-1, outputs)[:window]
+    return convolve(x, weight.reshape(*shape, outputs), bias, **rest)

@@ -85,6 +85,7 @@ def convolve_packed(
     *,
     number: Number = "int8",
     size: int = 1,
+    window: int = 1,
     tile: int = 0,
     residual: Input | None = None,
     valid: Input | None = None,
@@ -95,12 +96,13 @@ def convolve_packed(
 ) -> Array:
     """`convolve` for prediction, with a weight from `frcnn.kernels.packing.pack_weight`.
 
-    That gives `words`, `terms`, `number`, `size` and `tile`. Each window of x, or each of
+    That gives `words`, `terms`, `number`, `size`, `window` and `tile`. Each window of x, or each of
     Winograd's points, is rounded to `number` at a scale of its own. So the bits depend neither on
-    the other items nor on the number of threads. A window with NaN or infinity gives no finite
-    result, and except in int8 neither does one beyond 1e19.
+    the other items nor on the number of threads. Before any ReLU, a window with NaN or infinity
+    gives no finite result, and except in int8 neither does one beyond 1e19.
 
     Args:
+        window: how many numbers of x give one result.
         bfloat16: allows the result to be bfloat16, as arrays x and residual may be.
     """
     return locals()

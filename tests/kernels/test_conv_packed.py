@@ -155,3 +155,12 @@ def test_bad_input_is_named(change, message):
     good |= pack_weight(np.ones((3, 3, 16, 16)), "int16", 4)
     with pytest.raises(ValueError, match=message):
         kernels.convolve_packed(**good | change)
+
+
+@pytest.mark.parametrize(
+    ("weight", "x"),
+    [((3, 3, 16, 4), (1, 5, 5, 8)), ((1, 3, 16, 4), (1, 5, 5, 16)), ((100, 4), (2, 99))],
+)
+def test_windows_that_are_shorter_than_the_weights_are_refused(weight, x):
+    with pytest.raises(ValueError, match=f"packed for {np.prod(weight[:-1])}"):
+        packed("int8", 0, np.ones(x), np.ones(weight), np.zeros(4))
