@@ -108,7 +108,8 @@ class TrainConfig:
 
     def __post_init__(self) -> None:
         _require(self, 0, 2**31 - 1, "seed", "steps", "warmup_steps", "validate_steps", "patience")
-        _require(self, 1, math.inf, "epochs", "batch_size", "checkpoint_steps", "keep_checkpoints")
+        _require(self, 1, math.inf, "epochs", "checkpoint_steps", "keep_checkpoints")
+        _require(self, 1, 4096, "batch_size")
         _require(self, 0, math.inf, "learning_rate", "weight_decay", "clip_norm", "loss_scale")
         _require(self, 0, math.inf, "backbone_rate", "loss_weights", "checkpoint_minutes")
         _require(self, 0, 100, "feature_size")

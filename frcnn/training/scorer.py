@@ -15,6 +15,7 @@ from frcnn.evaluation.results import Results, write_results
 from frcnn.evaluation.running import evaluate, scorable
 from frcnn.evaluation.scoring import Scores, score
 from frcnn.files import set_aside
+from frcnn.inference.detector import Detector
 from frcnn.training.run import Run
 from frcnn.training.validation import History, Plan, Record
 
@@ -111,7 +112,9 @@ class Scorer:
         """Also gives the run its threshold, unless nothing was found."""
         run, threshold = self.run, -1.0
         kept = run.identity.get("kept", ())
-        if outcome := evaluate(run.detector(), dataset, run.group, cap=self._cap, keep=kept):
+        # As it will be loaded, so that `frcnn eval` gives the same figures to the last digit.
+        detector = Detector.from_checkpoint(run.snapshot())
+        if outcome := evaluate(detector, dataset, run.group, cap=self._cap, keep=kept):
             mistakes = find_mistakes(outcome[1], self._cap)
             if mistakes.overall.f1[mistakes.overall.best]:
                 # Below the model's own threshold there were no detections to judge.

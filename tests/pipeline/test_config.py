@@ -38,7 +38,7 @@ def test_later_layers_win_and_are_checked_together():
         ({"train": {"epochs": True}}, "train.epochs must be an integer"),
         ({"train": {"momentum": "0.9"}}, "train.momentum must be a number"),
         ({"train": {"learning_rate": float("nan")}}, "train.learning_rate must be a number"),
-        ({"train": {"batch_size": 0}}, "batch_size must be at least 1"),
+        ({"train": {"batch_size": 0}}, "batch_size must be from 1 to 4096"),
         ({"train": {"decay_at": [8, 11]}}, "decay_at must be from 0 to 1"),
         ({"data": {"size": [256]}}, r"data.size must be \[an integer, an integer\]"),
         ({"model": {"depth": 33}}, "model.depth must be one of"),
