@@ -185,6 +185,51 @@ def test_jit_and_a_kept_method_see_the_cell_as_it_is_now():
         assert_close(method(x), in_training)
 
 
+def test_a_copy_of_a_kept_method_has_the_weights_of_the_copied_cell(mode):
+    def results():
+        network = randomised(Block(3, 4, 2))
+        network.predict = network.construct
+        other = randomised(copy.deepcopy(network), seed=2)
+        return [Apply(one.predict)(normal(*PICTURES)) for one in (network, other)]
+
+    with in_mode("pynative"):
+        expected = results()
+    with patched() as plans:
+        assert_close(results(), expected)
+    assert [len(steps) for steps in plans] == [4, 4]
+
+
+def test_a_class_is_still_fused_after_jit_has_seen_it():
+    network, x = Chain(used_twice), normal(*PICTURES)
+    ms.jit(network)(x)
+    with patched() as plans:
+        network(x)
+    assert [len(steps) for steps in plans] == [4]
+
+
+class Matching(nn.Conv2d):
+    def construct(self, maps, other):
+        match maps:
+            case [x]:
+                return self.conv2d(x, self.weight)
+        return self.conv2d(other, self.weight)
+
+
+class Identifying(nn.Conv2d):
+    def construct(self, maps, other):
+        y = self.conv2d(other, self.weight)
+        return y if maps[0] is other else y + other
+
+
+@pytest.mark.parametrize(("kind", "seed"), [(Matching, 1), (Identifying, None)])
+def test_a_question_about_the_inputs_gets_its_true_answer(kind, seed):
+    layer, x = kind(3, 3, 3), normal(*PICTURES)
+    inputs = [x], normal(*PICTURES, seed=seed) if seed else x
+    expected = layer(*inputs)
+    with frcnn.patch():
+        assert_close(layer(*inputs), expected)
+
+
 def used_twice(layer, x):
     y = layer(x)
     return ops.relu(y) + y

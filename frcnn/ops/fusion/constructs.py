@@ -63,8 +63,7 @@ class _Construct:
         except Uncovered:
             return MethodType(self.function, cell)
         code = self.function.__code__
-        bound = _Bound(self, cell)
-        return MethodType(_compilable(code.co_varnames[: code.co_argcount])(bound), cell)
+        return MethodType(_compilable(code.co_varnames[: code.co_argcount])(_Ways(self)), cell)
 
     def _trace(self, cell: nn.Cell) -> Trace:
         require(self.active and backend.preference() == "auto" and backend.device() == "CPU")
@@ -81,7 +80,8 @@ class _Construct:
             run = MethodType(self.function, cell)
         return run(*args, **kwargs)
 
-    def for_graph(self, cell: nn.Cell, inputs: tuple[dict[str, Any], ...]) -> Any:
+    def for_graph(self, owner: dict[str, Any], *inputs: dict[str, Any]) -> Any:
+        cell = owner["value"]
         try:
             require(not internals.exporting())
             shapes = [_shape_in_graph(x["shape"], x["dtype"]) for x in inputs]
@@ -91,22 +91,24 @@ class _Construct:
 
 
 @ms.jit_class
-class _Bound:
-    def __init__(self, construct: _Construct, cell: nn.Cell) -> None:
-        self.call = ms.ops.constexpr(partial(construct, cell), name="call")
-        self.prepare = internals.at_compile_time(lambda *inputs: construct.for_graph(cell, inputs))
+class _Ways:
+    """It holds no cell, since `deepcopy` binds the function of a kept method to another."""
+
+    def __init__(self, construct: _Construct) -> None:
+        self.call = ms.ops.constexpr(construct, name="call")
+        self.prepare = internals.at_compile_time(construct.for_graph)
 
 
 @cache
 def _compilable(names: tuple[str, ...]) -> Any:
     """Makes functions with these parameters, which callers may name and MindSpore inspects."""
-    inputs = ", ".join(names[1:])
+    every, inputs = ", ".join(names), ", ".join(names[1:])
     return define(
-        f"def NAME(_bound):\n"
-        f"    def construct({', '.join(names)}):\n"
+        f"def NAME(_ways):\n"
+        f"    def construct({every}):\n"
         f"        if internals.compiling():\n"
-        f"            return _bound.prepare({inputs}).run({inputs})\n"
-        f"        return _bound.call({inputs})\n"
+        f"            return _ways.prepare({every}).run({inputs})\n"
+        f"        return _ways.call({every})\n"
         f"    return construct\n",
         globals(),
     )

@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn
 
@@ -19,8 +20,11 @@ from frcnn.ops.runtime import internals
 _BUILTINS = {one.__name__: one for one in (range, len, enumerate, zip, tuple, list)}
 _CONSTANTS = frozenset((type(None), bool, int, float, str))
 _SEQUENCES = (list, tuple, nn.CellList, nn.SequentialCell)
-# The first two have an effect. The others could catch a stand-in's refusal.
-_BARRED = frozenset(("STORE_GLOBAL", "DELETE_GLOBAL", "PUSH_EXC_INFO", "SETUP_FINALLY"))
+_BARRED = {
+    *("STORE_GLOBAL", "DELETE_GLOBAL"),  # They have an effect.
+    *("PUSH_EXC_INFO", "SETUP_FINALLY"),  # They could catch a stand-in's refusal.
+    *("MATCH_SEQUENCE", "MATCH_MAPPING"),  # They ask for a type, which a stand-in cannot refuse.
+}
 _ACTIVATIONS = frozenset(
     getattr(module, name)
     for module in (nn, ops)
@@ -79,7 +83,10 @@ class Node:
 def _names(code: CodeType) -> frozenset[str] | None:
     """All the globals that the code may read, or None if it must not be traced."""
     inner = [_names(item) for item in code.co_consts if isinstance(item, CodeType)]
-    if None in inner or any(step.opname in _BARRED for step in dis.get_instructions(code)):
+    steps = [step.opname for step in dis.get_instructions(code)]
+    # Two stand-ins may stand for one object, so `is` holds only beside a constant.
+    identifies = any(b == "IS_OP" and a != "LOAD_CONST" for a, b in pairwise(steps))
+    if None in inner or identifies or not _BARRED.isdisjoint(steps):
         return None
     return frozenset(code.co_names).union(*filter(None, inner))
 
@@ -88,7 +95,8 @@ def traceable(function: object) -> bool:
     """Whether it is a plain, undecorated function of required arguments."""
     return (
         isinstance(function, FunctionType)
-        and not (function.__closure__ or function.__defaults__ or vars(function))
+        and not (function.__closure__ or function.__defaults__)
+        and all(value is None for value in vars(function).values())  # `jit` leaves a None there.
         and not function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
         and not function.__code__.co_kwonlyargcount
         and _names(function.__code__) is not None
@@ -169,22 +177,15 @@ class Trace:
 
     def __init__(self, cell: nn.Cell, function: Any) -> None:
         self.nodes: list[Node] = []
-        self._guards: dict[int, _Object] = {}
         inputs = [self.add("input", i) for i in range(function.__code__.co_argcount - 1)]
         try:
             self.result = self._returned(self._construct(cell, function, tuple(inputs)))
         except Exception as error:  # If it is a fault of the model's, running it will say so.
             raise Uncovered from error
-        finally:
-            self._guards.clear()
         require(any(node.kind in ("convolution", "transposed", "product") for node in self.nodes))
 
     def guarded(self, real: object) -> Any:
-        if type(real) in _CONSTANTS:
-            return real
-        if id(real) not in self._guards:  # One for each object, so that `is` holds.
-            self._guards[id(real)] = _Object(self, real)
-        return self._guards[id(real)]
+        return real if type(real) in _CONSTANTS else _Object(self, real)
 
     def add(self, kind: str, source: Any, *inputs: Any, parameter: Any = None) -> _Value:
         self.nodes.append(Node(kind, source, tuple(map(self._used, inputs)), parameter))
