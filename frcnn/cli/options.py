@@ -97,7 +97,8 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 def use_device(args: argparse.Namespace) -> None:
     import mindspore
 
-    if args.device:
+    # Once anything has run, MindSpore refuses even the device that it has.
+    if args.device not in (None, mindspore.get_current_device().device_target):
         try:
             mindspore.set_device(args.device)
         except RuntimeError:

@@ -31,7 +31,7 @@ History.has_stalled = lambda self, patience: len(self.records) == 2
 calls, detect = [], Detector.detect
 Detector.detect = lambda self, *a, **k: (calls.append(self) or x for x in detect(self, *a, **k))
 status = main(sys.argv[1:])
-np.savez(f"rank{os.environ['RANK_ID']}.npz", scored=len(calls), **models.state(calls[0].model))
+np.savez(f"rank{os.environ['RANK_ID']}.npz", scored=len(calls), **models.state(calls[-1].model))
 sys.exit(status)
 """
 

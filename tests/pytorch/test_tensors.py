@@ -47,7 +47,7 @@ def test_every_op_reads_bfloat16_as_the_float32_that_it_is(op):
     wide = moved(call, lambda x: x.float() if x.is_floating_point() else x)
     for got, expected in zip(arrays_in(call.on(kernels)), arrays_in(wide.on(kernels))):
         got, expected = torch.as_tensor(got), torch.as_tensor(expected)
-        expected = expected.bfloat16() if "roi_align" in op else expected
+        expected = expected.bfloat16() if "roi_align" in op or op == "max_pool_nhwc" else expected
         torch.testing.assert_close(got, expected, rtol=0, atol=0, equal_nan=True)
 
 
