@@ -49,7 +49,7 @@ def main() -> None:
                 "{}, {}: frcnn {:.3f} s, torchvision {:.3f} s;".format(
                     name, runtime, *times.min(0)
                 ),
-                f"{alone} of {2 * len(expected[0])} detections have no twin",
+                f"{alone} of {2 * len(expected[0])} detections have no match",
                 flush=True,
             )
 

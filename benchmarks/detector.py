@@ -319,7 +319,7 @@ def prepare_and_check(case: Case, folder: Path, pictures: list[Path]) -> None:
             [found], expected = ours.predict(picture), twin.detect(theirs, picture)
             alone += twin.unmatched((found.boxes, found.scores, found.labels), expected)
             total += len(found.boxes) + len(expected[0])
-        print(f"Of {total} detections on both sides, {alone} have no twin on the other.")
+        print(f"Of {total} detections on both sides, {alone} have no match on the other.")
         agree = alone < 0.02 * total  # Rounding may tip a near tie in NMS.
     if not agree:
         raise SystemExit("The two models disagree, so their times would mean nothing.")
