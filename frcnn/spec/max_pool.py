@@ -8,7 +8,7 @@ from frcnn.spec.kinds import Array, Input
 
 @declare(gradient=("x",))
 def max_pool_nhwc(x: Input, size: int, *, stride: int = 1, padding: int = 0) -> Array:
-    """(B, H, W, C) to (B, ceil(H / stride), ceil(W / stride), C). It is float32 unless x is bfloat16.
+    """(B, H, W, C) to (B, ceil(H / stride), ceil(W / stride), C), in float32 unless x is bfloat16.
 
     Windows start `padding` cells before the map and are cut at its edges. NaN is kept.
     """
