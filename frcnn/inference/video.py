@@ -15,6 +15,8 @@ from frcnn.files import replacing
 
 # Playlists and the like are left out: they would open other files, or addresses.
 _CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg"
+# Before 19, which Python 3.10 cannot have, PyAV must be told to accept tags that are not UTF-8.
+_ANY_TAGS: Any = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _USUAL_RATE = Fraction(25)
 _MAX_PIXELS = 2**26  # of a frame; 8K has half as many
 _BT709, _LIMITED_RANGE = 1, 1
@@ -33,9 +35,7 @@ class Reader:
         self.path, self.damage = path, ""
         options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
         try:
-            self._container: Any = av.open(
-                f"file:{path}", container_options=options, metadata_errors="replace"
-            )
+            self._container: Any = av.open(f"file:{path}", container_options=options, **_ANY_TAGS)
         except av.FFmpegError as error:
             raise ValueError(f"{path} cannot be read as a video: {error.strerror}") from None
         stream: Any = self._container.streams.best("video")

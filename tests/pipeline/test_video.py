@@ -154,3 +154,14 @@ def test_without_the_extra(tmp_path, monkeypatch, capsys):
     output, errors = capsys.readouterr()
     assert "frcnn[video]" in errors
     assert "skipped 1 (videos" in output
+
+
+def test_tags_need_not_be_utf8(tmp_path):
+    clip = write(
+        tmp_path / "clip.mkv",
+        np.zeros((2, 32, 32, 3), np.uint8),
+        prepare=lambda stream: stream.metadata.update(title="cafe!"),
+    )
+    clip.write_bytes(clip.read_bytes().replace(b"cafe!", b"caf\xe9!"))
+    predict(clip, "--out", tmp_path / "out")
+    assert len(frames(tmp_path / "out/clip.mkv.mp4")) == 2
