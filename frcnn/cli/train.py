@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     from frcnn.training.choosing import starting_config
     from frcnn.training.folder import RunFolder
     from frcnn.training.loop import train
-    from frcnn.training.pretrained import COCO, coco_detector
+    from frcnn.training.run import load_start
 
     settings = _settings(args)
     group, folder = options.join_group(args), RunFolder(args.out)
@@ -65,13 +65,16 @@ def run(args: argparse.Namespace) -> int:
     newest = folder.newest_checkpoint() if args.resume else None
     start = Checkpoint.load(newest) if newest else None
     if args.init and not newest:
-        start = coco_detector() if args.init == COCO else Checkpoint.load(options.path(args.init))
+        start = load_start(args.init)
     if args.config and not start:  # A file means the same on every device.
         settings.setdefault("preset", Config().preset)
     # A wrong setting shows here, before the data is read.
     config = (
         start.config.updated(settings) if start and newest else starting_config(settings, start)
     )
+    if args.size and config.data.resize == "shorter_side":  # which has no height and width
+        settings = merged(settings, {"data": {"resize": "fit"}})
+        log.info('for --size, data.resize is "fit" in place of "shorter_side"')
 
     dataset = options.open_data(args, "train")
     # Label numbers must stay as the weights know them. A resumed run also keeps its choice.

@@ -3,6 +3,7 @@
 import errno
 import json
 import logging
+import threading
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -18,9 +19,11 @@ from frcnn.data import pictures
 from frcnn.data.dataset import listing
 from frcnn.data.transforms import Size
 from frcnn.files import replacing, require_replaceable, write_json
+from frcnn.inference import tiling
 from frcnn.inference.detections import Detections
 from frcnn.inference.detector import Detector, Tile, shown_threshold
 from frcnn.inference.finding import find_pictures, is_video
+from frcnn.inference.stopping import stop_requests
 from frcnn.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -59,14 +62,22 @@ def plan_outputs(
     tables = {path: targets[path].with_suffix(".jsonl") for path in videos}
     targets = targets if draw else {}
     sources = {path.resolve() for path in search.names}
-    for target in targets.values():
-        if target.resolve() in sources:
-            raise ValueError(f"writing {target} would replace an input; choose another --out")
-        require_replaceable(target, drawing.SIGNATURE, overwrite=overwrite)
-    for table in tables.values():
-        require_replaceable(table, _TABLE_SIGNATURE, overwrite=overwrite)
-    require_replaceable(out / PREDICTIONS_FILE, _SIGNATURE, overwrite=overwrite)
+    outputs = [(target, drawing.SIGNATURE) for target in targets.values()]
+    outputs += [(_unfinished(targets[path]), drawing.SIGNATURE) for path in videos if draw]
+    records = dict.fromkeys(tables.values(), _TABLE_SIGNATURE) | {
+        out / PREDICTIONS_FILE: _SIGNATURE
+    }
+    outputs += [(x, mark) for path, mark in records.items() for x in (path, _unfinished(path))]
+    for output, signature in outputs:
+        if output.resolve() in sources:
+            raise ValueError(f"writing {output} would replace an input; choose another --out")
+        require_replaceable(output, signature, overwrite=overwrite)
     return Plan(out, {path: targets.get(path) for path in search.names}, tables, search.faults)
+
+
+def _unfinished(path: Path) -> Path:
+    """The name that an output has until it is complete."""
+    return path.with_stem(f"{path.stem}.partial")
 
 
 def _targets(names: dict[Path, Path], out: Path) -> dict[Path, Path]:
@@ -76,6 +87,8 @@ def _targets(names: dict[Path, Path], out: Path) -> dict[Path, Path]:
     for path, name in names.items():
         suffixes = (".mp4",) if is_video(name) else (".png", ".jpg", ".jpeg")
         if name.suffix.lower() not in suffixes:
+            name = name.with_name(name.name + suffixes[0])
+        if is_video(name) and name.stem.casefold().endswith(".partial"):
             name = name.with_name(name.name + suffixes[0])
         wanted = name
         while taken[str(name).casefold()]:
@@ -94,7 +107,11 @@ def predict_files(
     font: Path | None = None,
     tile: Tile = False,
 ) -> list[str]:
-    """Writes predictions.json and the drawings. Returns what was wrong with those that failed."""
+    """Writes predictions.json and the drawings. Returns what was wrong with those that failed.
+
+    SIGINT and SIGTERM raise KeyboardInterrupt. A job that ends early leaves what it has found in
+    predictions.partial.json.
+    """
     threshold = shown_threshold(detector.threshold) if threshold is None else threshold
     drawing.load_font(font, 10)  # a bad font should fail before the work
     size = detector.tile_size(tile)
@@ -103,30 +120,23 @@ def predict_files(
         advice = "; the checkpoint lacks its training pictures' size, so give that in --tile-size"
         log.info("tiles are %d pixels high and %d wide%s", *size, advice * guessed)
     job = _Job(detector, threshold, size, font)
-    entries: list[Entry] = []
+    entries, listed = job.entries, plan.out / PREDICTIONS_FILE
     try:
-        stills = [path for path in plan.targets if path not in plan.tables]
-        for path, picture, found in progress_bar(job.pictures(stills), "predicting", len(stills)):
-            entries.append({"file": str(path)})
-            if found is None:
-                entries[-1]["error"] = picture
-                continue
-            entries[-1] |= {"width": picture.width, "height": picture.height}
-            entries[-1]["detections"] = _as_json(found)
-            with _noting_faults(entries[-1], f"{path} could not be drawn: "):
-                if target := plan.targets[path]:
-                    drawing.save(job.draw(picture, found), target)
-                    entries[-1]["drawn"] = str(target)
-        for path, table in plan.tables.items():
-            entry: Entry = {"file": str(path)}
-            with _noting_faults(entry):
-                entry |= job.video(path, table, plan.targets[path])
-            entries.append(entry)
-        entries += [{"file": str(path), "error": error} for path, error in plan.faults.items()]
-    finally:
-        # After Ctrl-C or a full disk, what has been found so far is still worth having.
+        with stop_requests(at_once=True):
+            job.do_pictures({x: to for x, to in plan.targets.items() if x not in plan.tables})
+            for path, table in plan.tables.items():
+                job.do_video(path, table, plan.targets[path])
+    except BaseException:
         if entries:
-            write_json(plan.out / PREDICTIONS_FILE, entries, indent=1)
+            write_json(_unfinished(listed), entries, indent=1)
+            log.warning(
+                "stopped early, so the results are partial: %s lists %d of the %d files",
+                *(_unfinished(listed), len(entries), len(plan.targets)),
+            )
+        raise
+    entries += [{"file": str(path), "error": error} for path, error in plan.faults.items()]
+    write_json(listed, entries, indent=1)
+    _unfinished(listed).unlink(missing_ok=True)
     frames = sum(entry.get("frames", 0) for entry in entries)
     counts = (sum("detections" in entry for entry in entries), "pictures"), (frames, "frames")
     seen = " and ".join(f"{count} {kind}" for count, kind in counts if count) or "0 pictures"
@@ -145,13 +155,17 @@ def _noting_faults(entry: Entry, prefix: str = "") -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        if isinstance(error, OSError) and error.errno in _DISK_ERRORS:
+        if _is_the_disks(error):
             raise
         entry["error"] = f"{prefix}{error}"
 
 
+def _is_the_disks(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in _DISK_ERRORS
+
+
 class _Job:
-    """A detector with its options. It counts the `objects`, and by file the `full` pictures."""
+    """A detector with its options. It keeps `entries`, and counts `objects` and `full` pictures."""
 
     def __init__(
         self, detector: Detector, threshold: float, tile: Size | None, font: Path | None
@@ -159,8 +173,9 @@ class _Job:
         self._stream = partial(detector.stream, threshold=threshold, tile=tile or False)
         self._config, self._tile, self._font = detector.config, tile, font
         self.objects, self.full = 0, Counter[str]()
+        self.entries: list[Entry] = []
 
-    def draw(self, picture: Image.Image, found: Detections) -> Image.Image:
+    def _draw(self, picture: Image.Image, found: Detections) -> Image.Image:
         return drawing.draw(picture, found, font=self._font, tile=self._tile)
 
     def _count(self, path: Path, found: Detections) -> None:
@@ -168,14 +183,32 @@ class _Job:
         if not self._tile and len(found) == self._config.model.max_detections:
             self.full[str(path)] += 1
 
-    def pictures(self, paths: Iterable[Path]) -> Iterator[tuple[Path, Any, Detections | None]]:
-        """Each path, in order, with its picture and detections, or with why it is unreadable."""
+    def do_pictures(self, targets: dict[Path, Path | None]) -> None:
+        for path, picture, found in progress_bar(self._found(targets), "predicting", len(targets)):
+            if found is None:
+                self.entries.append({"file": str(path), "error": picture})
+                continue
+            entry: Entry = {"file": str(path), "width": picture.width, "height": picture.height}
+            entry["detections"] = _as_json(found)
+            self.entries.append(entry)
+            with _noting_faults(entry, f"{path} could not be drawn: "):
+                if target := targets[path]:
+                    drawing.save(self._draw(picture, found), target)
+                    entry["drawn"] = str(target)
+
+    def _usable(self, picture: Image.Image, path: Path) -> Image.Image:
+        if self._tile:
+            tiling.require_few_tiles((picture.height, picture.width), self._tile, str(path))
+        return picture
+
+    def _found(self, paths: Iterable[Path]) -> Iterator[tuple[Path, Any, Detections | None]]:
+        """Each path, in order, with its picture and detections, or with why it is of no use."""
         waiting: deque[tuple[Path, Any]] = deque()
 
         def readable() -> Iterator[Any]:
             for path in paths:
                 try:
-                    picture = pictures.read(path, self._config.data)
+                    picture = self._usable(pictures.read(path, self._config.data), path)
                 except (OSError, ValueError) as error:
                     waiting.append((path, str(error)))
                 else:
@@ -189,8 +222,34 @@ class _Job:
             yield *waiting.popleft(), found
         yield from ((path, error, None) for path, error in waiting)
 
-    def video(self, path: Path, table: Path, target: Path | None) -> Entry:
-        """Writes a line of `table` and a frame of `target` for each frame, and keeps none."""
+    def do_video(self, path: Path, table: Path, target: Path | None) -> None:
+        """Its files take their own names only if every frame is in them."""
+        entry: Entry = {"file": str(path)}
+        files = {"by_frame": table} | ({"drawn": target} if target else {})
+        names = {key: _unfinished(file) for key, file in files.items()}
+        with stop_requests() as stop, _noting_faults(entry):
+            facts, fault = self._frames(path, names["by_frame"], names.get("drawn"), stop)
+            if not fault:
+                names = {key: names[key].replace(file) for key, file in files.items()}
+            entry |= facts | {key: str(name) for key, name in names.items()}
+            if fault:
+                entry["error"] = (
+                    f"{path} is done only in part, as {fault}. "
+                    f"{facts['frames']} frames are in {' and '.join(map(str, names.values()))}"
+                )
+        self.entries.append(entry)
+        if stop.is_set():
+            if "error" in entry:
+                log.warning("%s", entry["error"])
+            raise KeyboardInterrupt
+
+    def _frames(
+        self, path: Path, table: Path, target: Path | None, stop: threading.Event
+    ) -> tuple[Entry, str]:
+        """Writes a line of `table` and a frame of `target` for each frame, and keeps none.
+
+        Returns their size and number, and why some are missing.
+        """
         from frcnn.inference import video
 
         waiting: deque[video.Frame] = deque()
@@ -198,26 +257,33 @@ class _Job:
         def shown() -> Iterator[Image.Image]:
             for frame in reader:
                 waiting.append(frame)
-                yield frame.picture
+                yield self._usable(frame.picture, path)
 
+        facts: Entry = {}
         with ExitStack() as stack:
-            reader = stack.enter_context(closing(video.Reader(path)))
+            reader = stack.enter_context(closing(video.Reader(path, sound=bool(target))))
             lines = stack.enter_context(stack.enter_context(replacing(table)).open("w"))
-            write = stack.enter_context(video.writing(target, reader.rate)) if target else None
-            results = progress_bar(
-                self._stream(shown()), path.name, reader.count or 0, unit="frame"
-            )
-            for number, found in enumerate(results):
-                frame = waiting.popleft()
-                self._count(path, found)
-                line = {"frame": number, "time": round(float(frame.time), 6)}
-                print(json.dumps(line | {"detections": _as_json(found)}), file=lines)
-                if write:
-                    write(frame._replace(picture=self.draw(frame.picture, found)))
-        entry: Entry = {"width": frame.picture.width, "height": frame.picture.height}
-        entry |= {"frames": number + 1, "by_frame": str(table)}
-        entry |= {"drawn": str(target)} if target else {}
-        return entry | ({"error": f"{path} is damaged: {reader.damage}"} if reader.damage else {})
+            write = stack.enter_context(video.writing(target, reader)) if target else None
+            bar = progress_bar(self._stream(shown()), path.name, reader.count or 0, unit="frame")
+            try:
+                for number, found in enumerate(stack.enter_context(bar)):
+                    frame = waiting.popleft()
+                    if write:
+                        write(frame._replace(picture=self._draw(frame.picture, found)))
+                    line = {"frame": number, "time": round(float(frame.time), 6)}
+                    lines.write(json.dumps(line | {"detections": _as_json(found)}) + "\n")
+                    self._count(path, found)
+                    width, height = frame.picture.size
+                    facts = {"width": width, "height": height, "frames": number + 1}
+                    if stop.is_set():
+                        raise KeyboardInterrupt
+            except (Exception, KeyboardInterrupt) as error:
+                if not facts or _is_the_disks(error):
+                    raise
+                if isinstance(error, KeyboardInterrupt):
+                    return facts, "the job was interrupted"
+                return facts, f"the next frame failed ({type(error).__name__}: {error})"
+        return facts, reader.damage
 
 
 def _as_json(found: Detections) -> list[dict[str, Any]]:

@@ -49,8 +49,17 @@ def _passes(boxes: np.ndarray, limits: np.ndarray) -> np.ndarray:
     return (boxes - limits) * (-1, -1, 1, 1) > 0
 
 
+def require_few_tiles(size: Size, tile: Size, name: str = "a picture") -> None:
+    if (count := _counts(np.array(size), np.minimum(tile, size)).prod()) > MAX_TILES:
+        raise ValueError(
+            f"{name} of {size[1]}×{size[0]} would take {count} tiles, "
+            f"and the limit is {MAX_TILES}; use larger tiles"
+        )
+
+
 def detect_in_tiles(look: Look, size: Size, tile: Size, iou_threshold: float) -> Detections:
     """All objects in a picture of `size`, however many. `iou_threshold` is that of NMS."""
+    require_few_tiles(size, tile)
     extent, sides = np.array(size[::-1]), np.array(tile[::-1])
 
     def views(windows: Sequence[Window]) -> Iterator[_View]:
@@ -71,14 +80,14 @@ def _grids(extent: np.ndarray, sides: np.ndarray) -> Iterator[Window]:
     """Evenly spread tiles, then ones of twice the size, and so on until one holds the picture."""
     for level in range(1 + _doublings((extent / sides).max())):
         spans = np.minimum(sides << level, extent)
-        counts = 1 + np.ceil((extent - spans) / (spans * (1 - _OVERLAP))).astype(int)
-        if counts.prod() > MAX_TILES:
-            raise ValueError(
-                f"a picture of {extent[0]}×{extent[1]} would take {counts.prod()} tiles, "
-                f"and the limit is {MAX_TILES}; use larger tiles"
-            )
+        counts = _counts(extent, spans)
         xs, ys = (np.linspace(0, room, n).round() for room, n in zip(extent - spans, counts))
         yield from (_window(np.array([x, y]), spans, 1 << level) for y in ys for x in xs)
+
+
+def _counts(extent: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """The tiles along each side."""
+    return 1 + np.ceil((extent - spans) / (spans * (1 - _OVERLAP))).astype(int)
 
 
 def _doublings(ratio: float) -> int:

@@ -1,11 +1,11 @@
 """A training run from start to finish."""
 
 import logging
-import signal
+import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,17 +14,19 @@ import numpy as np
 
 from frcnn.checkpoint import Checkpoint
 from frcnn.config import Config
-from frcnn.data.dataset import Dataset
+from frcnn.data import Dataset, open_dataset
+from frcnn.data.layouts import Export
 from frcnn.data.loader import Batch, prefetched, training_batch
 from frcnn.distributed import Group
 from frcnn.evaluation.scoring import Scores
 from frcnn.files import PathLike
 from frcnn.inference.detector import Detector
+from frcnn.inference.stopping import stop_requests
 from frcnn.training.choosing import Settings, config_for_run
 from frcnn.training.display import Display
 from frcnn.training.folder import RunFolder
 from frcnn.training.obstacles import obstacles
-from frcnn.training.run import Run
+from frcnn.training.run import Run, load_start
 from frcnn.training.schedule import learning_rate
 from frcnn.training.scorer import Scorer
 from frcnn.training.step import LOSS_NAMES
@@ -49,14 +51,14 @@ Callback = Callable[[Progress], object]
 
 
 def train(
-    dataset: Dataset,
+    dataset: Dataset | PathLike,
     config: Config | Settings,
     out: PathLike,
     *,
-    validation: Dataset | None = None,
+    validation: Dataset | PathLike | None = None,
     callback: Callback | None = None,
     resume: bool = False,
-    init: Checkpoint | None = None,
+    init: Checkpoint | PathLike | None = None,
     group: Group | None = None,
 ) -> Detector:
     """Trains on `dataset`, leaves `out`/last.ckpt, and returns that detector.
@@ -64,14 +66,28 @@ def train(
     SIGINT and SIGTERM write a checkpoint and raise KeyboardInterrupt.
 
     Args:
+        dataset: a path stands for its train split, and its val split is the default `validation`.
         config: a whole config, or settings such as {"train": {"epochs": 24}}, around which the rest
             is chosen to suit the data and the device, or taken from the run that is resumed.
         validation: is scored along the way and at the end, for best.ckpt, the threshold and
-            `train.patience`.
+            `train.patience`. A path stands for its val split.
         callback: is called on the leading rank after each step. Returning True ends the run.
         resume: goes on from the newest sound checkpoint in `out`, if there is one.
-        init: the weights to start from, whose classes may differ, in place of `train.backbone`.
+        init: the weights to start from, whose classes may differ, in place of `train.backbone`:
+            a checkpoint, its path, or "coco".
     """
+    if not isinstance(config, Config | Mapping):
+        raise TypeError(
+            f"config must be a Config, or settings such as {{}}, not {config!r}; in frcnn.config, "
+            "preset takes a preset's name, and read_settings a file's Path"
+        )
+    if validation is None and isinstance(dataset, str | os.PathLike):
+        if Export(Path(dataset)).validation():
+            validation = dataset
+        else:
+            log.warning("%s has no val split, so the detector will not be scored", dataset)
+    dataset = _opened(dataset, "dataset", "train")
+    validation = None if validation is None else _opened(validation, "validation", "val")
     dataset.require_objects()
     group, folder = group or Group(), RunFolder(Path(out))
     with folder.locked() if group.leads else nullcontext():
@@ -81,6 +97,8 @@ def train(
         elif group.leads:
             folder.require_free()
         stored = folder.stored(newest) if newest else None
+        if init is not None and not isinstance(init, Checkpoint):
+            init = None if newest else load_start(init)
         config, kept = config_for_run(dataset, config, stored, init, group.size)
         if config.train.patience and not validation and not newest:
             raise ValueError("train.patience needs pictures to score on, and this run has none")
@@ -99,6 +117,14 @@ def train(
             _Loop(run, scorer, callback if group.leads else None).finish()
     log.info("the detector is in %s, and its curves in %s", folder.last, folder.curves)
     return run.detector()
+
+
+def _opened(data: Dataset | PathLike, name: str, split: str) -> Dataset:
+    if isinstance(data, str | os.PathLike):
+        return open_dataset(data, split)
+    if not isinstance(data, Dataset):
+        raise TypeError(f"{name} must be a path or a Dataset, not {type(data).__name__}")
+    return data
 
 
 class _Loop:
@@ -126,7 +152,7 @@ class _Loop:
                 *(run.steps, len(dataset.samples), dataset.count_objects(), len(dataset.classes)),
             )
             batches = prefetched(self.make_batch, numbers, Batch._fields, run.config.data.workers)
-            with batches as rows, _stop_requests() as stop:
+            with batches as rows, stop_requests() as stop:
                 last = self._take_steps(map(Batch._make, rows), stop)
                 self._require_sound_weights()
                 run.save()
@@ -198,23 +224,3 @@ class _Loop:
 
     def _require_sound_weights(self) -> None:
         self.run.require_healthy(self.run.trainer.losses(self.make_batch(self.run.step)))
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turns the first SIGINT or SIGTERM into a request to stop. A second one stops at once."""
-    stop = threading.Event()
-
-    def request(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    previous = {number: signal.signal(number, request) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -16,11 +16,13 @@ from frcnn.data.dataset import Dataset
 from frcnn.data.loader import training_batch
 from frcnn.distributed import Group
 from frcnn.evaluation.limits import DETECTOR_LIMITS
+from frcnn.files import PathLike
 from frcnn.inference.detector import Detector
 from frcnn.training.curves import plot_curves
 from frcnn.training.folder import RunFolder
 from frcnn.training.metrics import Metrics
 from frcnn.training.objects import Objects
+from frcnn.training.pretrained import COCO, coco_detector
 from frcnn.training.schedule import total_steps
 from frcnn.training.step import Trainer
 from frcnn.training.tuning import scale_laterals, start_from
@@ -31,6 +33,11 @@ log = logging.getLogger(__name__)
 
 class DivergedError(ValueError):
     """The loss or its gradient is no longer a usable number."""
+
+
+def load_start(source: PathLike) -> Checkpoint:
+    """The checkpoint to fine-tune: a file, or "coco"."""
+    return coco_detector() if source == COCO else Checkpoint.load(Path(source).expanduser())
 
 
 class Run:

@@ -1,4 +1,5 @@
 import io
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -102,6 +103,17 @@ def test_a_rotated_photo_gives_what_the_upright_one_gives(predict, tmp_path):
     rotated, upright = read(tmp_path / "out" / "predictions.json")
     assert rotated["detections"] == upright["detections"] != []
     assert (tmp_path / "out/a.png").read_bytes() == (tmp_path / "out/b.png").read_bytes()
+
+
+def test_a_stopped_job_leaves_the_earlier_list(predict, shapes, tmp_path, monkeypatch, capsys):
+    command = (shapes / "val", "--out", tmp_path, "--overwrite")
+    assert predict(*command) == 0
+    whole = read(tmp_path / "predictions.json")
+    monkeypatch.setattr("frcnn.drawing.save", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert predict(*command) == 130
+    assert "predictions.partial.json lists 1 of the 5 files" in capsys.readouterr().out
+    assert read(tmp_path / "predictions.json") == whole
+    assert read(tmp_path / "predictions.partial.json")[0]["detections"] == whole[0]["detections"]
 
 
 def test_inputs_are_never_drawn_over(predict, tmp_path, capsys):

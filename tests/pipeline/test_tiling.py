@@ -8,8 +8,8 @@ from support.pipeline import read
 
 from frcnn import Detector
 from frcnn.config import Config
+from frcnn.inference import tiling
 from frcnn.inference.detections import Detections
-from frcnn.inference.tiling import detect_in_tiles
 from frcnn.kernels import box_iou
 
 TILE = (96, 128)
@@ -122,7 +122,7 @@ def test_a_small_box_within_one_from_a_coarser_tile(large, score, label, kept):
             table = np.float32(rows[zoom] if x == y == 0 else []).reshape(-1, 6)
             yield Detections(table[:, :4], table[:, 4], table[:, 5].astype(np.int32), ("a", "b"))
 
-    assert detect_in_tiles(look, (192, 256), TILE, 0.5).scores == pytest.approx(kept)
+    assert tiling.detect_in_tiles(look, (192, 256), TILE, 0.5).scores == pytest.approx(kept)
 
 
 def test_tiles_have_the_training_scale_and_are_advised(caplog):
@@ -160,3 +160,16 @@ def test_the_command_tiles_as_training_saw(finished_run, shapes, tmp_path, capsy
         assert len(found) > detector.config.model.max_detections
     assert run(*command, large, "--tile-size", 0, 64) == 1
     assert "a tile's size must be" in capsys.readouterr().err
+
+
+def test_a_picture_of_too_many_tiles_is_one_fault(finished_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(tiling, "MAX_TILES", 8)
+    for name, size in {"a.png": (90, 70), "b.png": (200, 150), "c.png": (90, 70)}.items():
+        Image.new("RGB", size).save(tmp_path / name)
+    options = ("--checkpoint", finished_run / "last.ckpt", "--out", tmp_path / "out", "--tile")
+    assert run("predict", tmp_path, *options) == 1
+    first, large, last = read(tmp_path / "out" / "predictions.json")
+    assert "b.png of 200×150 would take 9 tiles" in large["error"]
+    assert first["detections"] == last["detections"]
+    with pytest.raises(ValueError, match="would take 9 tiles"):
+        Detector.load(finished_run / "last.ckpt").predict(tmp_path / "b.png", tile=True)

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from frcnn.checkpoint import Checkpoint
 from frcnn.config import preset
 from frcnn.data import open_dataset
 from frcnn.data.loader import training_batch
+from frcnn.data.transforms import resized_size
 from frcnn.training import loop
 from frcnn.training.folder import RunFolder
 from frcnn.training.step import LOSS_NAMES, Trainer
@@ -223,6 +225,32 @@ def test_a_diverged_run_keeps_its_last_good_checkpoint(
     assert f"last.ckpt keeps step {ruined_step - 1}" in message
     assert frcnn("train", *tiny_options, "--out", tmp_path, "--resume", "--no-eval") == 0
     np.testing.assert_equal(weights(tmp_path), weights(finished_run))
+
+
+def test_paths_stand_for_data_sets_and_a_checkpoint(finished_run, shapes, tmp_path):
+    settings = {"data": {"size": TINY.data.size}, "train": {"steps": 1, "learning_rate": 0.0}}
+    loop.train(str(shapes), settings, tmp_path / "a", init=str(finished_run / "last.ckpt"))
+    loop.train(open_dataset(shapes), TINY, tmp_path / "b", validation=shapes)
+    for run in (tmp_path / "a", tmp_path / "b"):
+        np.testing.assert_equal(weights(run), weights(finished_run))
+        assert read(run / "results.json") == read(finished_run / "results.json")
+    with pytest.raises(TypeError, match="validation must be a path or a Dataset, not list"):
+        loop.train(shapes, TINY, tmp_path / "c", validation=[shapes])
+    with pytest.raises(TypeError, match="config must be a Config"):
+        loop.train(shapes, "r18-small", tmp_path / "c")
+
+
+@pytest.mark.parametrize(("size", "resized"), [("64", (32, 64)), ("96x48", (24, 48))])
+def test_size_keeps_its_meaning_for_torchvisions_resizing(
+    size, resized, finished_run, shapes, tmp_path
+):
+    start = Checkpoint.load(finished_run / "last.ckpt")
+    config = start.config.updated({"data": {"resize": "shorter_side"}})
+    replace(start, config=config).save(tmp_path / "start.ckpt")
+    options = ["--data", shapes, "--init", tmp_path / "start.ckpt", "--steps", 1, "--no-eval"]
+    assert frcnn("train", *options, "--size", size, "--out", tmp_path / "run") == 0
+    data = Checkpoint.load(tmp_path / "run" / "last.ckpt").config.data
+    assert resized_size((100, 200), data) == resized
 
 
 def test_fine_tuning_keeps_all_but_the_class_layers(finished_run, tmp_path):
