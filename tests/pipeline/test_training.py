@@ -240,7 +240,7 @@ def test_paths_stand_for_data_sets_and_a_checkpoint(finished_run, shapes, tmp_pa
         loop.train(shapes, "r18-small", tmp_path / "c")
 
 
-@pytest.mark.parametrize(("size", "resized"), [("64", (32, 64)), ("96x48", (24, 48))])
+@pytest.mark.parametrize(("size", "resized"), [("64", (64, 32)), ("48x96", (48, 24))])
 def test_size_keeps_its_meaning_for_torchvisions_resizing(
     size, resized, finished_run, shapes, tmp_path
 ):
@@ -250,7 +250,7 @@ def test_size_keeps_its_meaning_for_torchvisions_resizing(
     options = ["--data", shapes, "--init", tmp_path / "start.ckpt", "--steps", 1, "--no-eval"]
     assert frcnn("train", *options, "--size", size, "--out", tmp_path / "run") == 0
     data = Checkpoint.load(tmp_path / "run" / "last.ckpt").config.data
-    assert resized_size((100, 200), data) == resized
+    assert resized_size((200, 100), data) == resized
 
 
 def test_fine_tuning_keeps_all_but_the_class_layers(finished_run, tmp_path):
