@@ -20,7 +20,7 @@ from frcnn.files import PathLike
 from frcnn.inference import tiling
 from frcnn.inference.batching import Runner
 from frcnn.inference.detections import Detections
-from frcnn.inference.finding import pictures_in
+from frcnn.inference.finding import is_video, pictures_in
 
 log = logging.getLogger(__name__)
 
@@ -140,7 +140,7 @@ class Detector:
 
     def tile_size(self, tile: Tile = True) -> transforms.Size | None:
         """The (height, width) that `tile` stands for."""
-        if isinstance(tile, bool):
+        if isinstance(tile, bool | np.bool_):
             return (self.picture_size or self.config.data.size) if tile else None
         if np.shape(tile) != (2,) or not all(32 <= side < 2**31 for side in tile):
             raise ValueError(f"a tile's size must be a height and a width from 32, not {tile}")
@@ -244,7 +244,8 @@ def _each_picture(images: Any) -> Iterator[tuple[object, Path | None]]:
     is_lone_array = isinstance(images, np.ndarray) and images.ndim < 4
     lone = is_lone_array or isinstance(images, str | os.PathLike | Image.Image | _BYTES)
     # An open file would be taken for a picture on each of its lines.
-    for image in [images] if lone or hasattr(images, "read") else images:
+    lone |= images is None or hasattr(images, "read")
+    for image in [images] if lone else images:
         if isinstance(image, str | os.PathLike) and image != "" and Path(image).is_dir():
             yield from ((path, path) for path in pictures_in(Path(image)))
         else:
@@ -253,6 +254,8 @@ def _each_picture(images: Any) -> Iterator[tuple[object, Path | None]]:
 
 def _as_rgb(image: object, config: DataConfig) -> Image.Image:
     if isinstance(image, str | os.PathLike):
+        if is_video(Path(image)):
+            raise ValueError(f"{image} is a video: give it to `frcnn predict`, or its frames here")
         return pictures.read(Path(image), config)
     if isinstance(image, _BYTES):
         return pictures.decode(bytes(image), f"the input of {len(image)} bytes", config=config)

@@ -53,6 +53,10 @@ def test_a_folder_stands_for_its_pictures(detector, shapes, tmp_path):
         detector.predict(tmp_path)
     with pytest.raises(ValueError, match="of 4 bytes is not a picture"):
         detector.predict(b"text")
+    with pytest.raises(ValueError, match="is a video: give it to"):
+        detector.predict("clip.MP4")
+    with pytest.raises(TypeError, match="a picture must be a path"):
+        detector.predict(None)  # as OpenCV gives for a missing file
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3000, 3), (3000, 2, 1), (1500, 2000, 3)])
