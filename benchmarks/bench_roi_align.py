@@ -47,7 +47,7 @@ def case(count, size, shape, *targets, backward=False, scale=SCALE, without=()):
 
 def crops(size, backward=False):
     """From an RGB picture of 24 megapixels."""
-    others = (*MINDSPORE, "reference", "scalar", "openvino", "onnxruntime")
+    others = (*MINDSPORE, "reference")
     target = Target(3, ("torchvision",))
     return case(300, size, (1, 3, 4000, 6000), target, backward=backward, scale=1, without=others)
 
@@ -107,9 +107,9 @@ def graph(given):
     features, rois, size = given.args
     inputs = {"x": features, "rois": rois[:, 1:].copy(), "images": rois[:, 0].astype(np.int64)}
     body = f"""
-        y = RoiAlign<output_height = {size}, output_width = {size}, spatial_scale = {SCALE},
-            sampling_ratio = {RATIO}, coordinate_transformation_mode = "output_half_pixel">
-            (x, rois, images)
+        y = RoiAlign<output_height = {size}, output_width = {size}, sampling_ratio = {RATIO},
+            spatial_scale = {float(given.kwargs["spatial_scale"])},
+            coordinate_transformation_mode = "output_half_pixel">(x, rois, images)
     """
     return peers.onnx_model(body, inputs), inputs, np.asarray
 

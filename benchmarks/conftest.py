@@ -93,7 +93,7 @@ def pytest_terminal_summary(terminalreporter, exitstatus, config):
     if not option.publish:
         return
     # A missing peer would flatter us.
-    if exitstatus != pytest.ExitCode.OK or "skipped" in terminalreporter.stats:
+    if exitstatus != pytest.ExitCode.OK or {"skipped", "deselected"} & {*terminalreporter.stats}:
         show("Nothing was published, as not every contender was timed.", red=True)
     else:
         show(f"Rewrote {', '.join(headlines.publish(results, machine, config.rootpath))}")

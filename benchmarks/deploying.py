@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from detector import CASES, exports, prepare_and_check, twin
+from detector import CASES, exports, mostly_match, prepare_and_check, require, twin
 from harness import peers
 
 from frcnn import kernels
@@ -26,7 +26,7 @@ RUNTIMES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     cases = [name for name, case in CASES.items() if not case.train]
-    parser.add_argument("--cases", nargs="+", choices=cases, default=["r18-predict", "r50-predict"])
+    parser.add_argument("--cases", nargs="+", choices=cases, default=cases)
     parser.add_argument("--repeats", type=int, default=7)
     args = parser.parse_args()
     kernels.set_num_threads(1)
@@ -40,18 +40,14 @@ def main() -> None:
             alone = twin.unmatched(
                 [found[i][0] for i in range(3)], [expected[i] for i in (0, 2, 1)]
             )
+            require(mostly_match(alone, len(found[0][0]) + len(expected[0])))
             times = np.zeros((args.repeats, 2))
             for repeat, side in np.ndindex(times.shape):
                 began = time.process_time()
                 entries[side].run()
                 times[repeat, side] = time.process_time() - began
-            print(
-                "{}, {}: frcnn {:.3f} s, torchvision {:.3f} s;".format(
-                    name, runtime, *times.min(0)
-                ),
-                f"{alone} of {2 * len(expected[0])} detections have no match",
-                flush=True,
-            )
+            seconds = "frcnn {:.3f} s, torchvision {:.3f} s".format(*times.min(0))
+            print(f"{name}, {runtime}: {seconds}", flush=True)
 
 
 if __name__ == "__main__":

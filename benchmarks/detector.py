@@ -4,11 +4,13 @@
 
 Needs the `peers` extra, and downloads ImageNet weights. Each contestant has a process of its own,
 and the peers have the tuned allocator. A first result is checked, and then each peer takes turns
-with frcnn in the like precision, so that both meet the same load. Prints docs/model.md's tables.
+with frcnn in the like precision, so that both meet the same load. Memory and the time to start are
+from further processes, with the default allocator. Prints docs/model.md's tables.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -102,6 +104,7 @@ def our_job(case: Case, folder: Path, precision: str) -> Job:
 def torchvision_job(case: Case, folder: Path, precision: str) -> Job:
     import torch
 
+    torch.set_num_threads(int(os.environ["FRCNN_NUM_THREADS"]))
     with torch.device("meta"):  # No time goes into weights that are about to be replaced.
         model = twin.build(case.depth, CLASSES, rois=case.rois, resize=case.size)
     model.load_state_dict(torch.load(folder / "theirs.pth", weights_only=True), assign=True)
@@ -161,9 +164,13 @@ def serve(contestant: str, case: Case, folder: Path) -> None:
 class Worker:
     """A contestant in a process of its own."""
 
-    def __init__(self, contestant: str, name: str, folder: Path) -> None:
+    def __init__(self, contestant: str, name: str, folder: Path, *, tuned: bool) -> None:
+        from frcnn import kernels
+
+        threads = {"FRCNN_NUM_THREADS": str(kernels.num_threads())}
         start = time.perf_counter()
         self.contestant = contestant
+        self.agrees = True
         self.times: list[float] = []
         self.ratio: float | None = None  # over frcnn's time in the same turns
         self.process = subprocess.Popen(
@@ -171,7 +178,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=settings.environment(False, tuned_allocator=not contestant.startswith("frcnn")),
+            env=settings.environment(False, tuned_allocator=tuned) | threads,
         )
         self.turn()
         self.first, self.times = time.perf_counter() - start, []
@@ -207,14 +214,14 @@ def race(name: str, folder: Path, repeats: int) -> dict[str, Worker]:
     workers: dict[str, Worker] = {}
 
     def start(contestant: str) -> Worker:
-        worker = workers[contestant] = Worker(contestant, name, folder)
-        worker.check(expected if expected else worker.result)
+        tuned = not contestant.startswith("frcnn")
+        worker = workers[contestant] = Worker(contestant, name, folder, tuned=tuned)
+        if contestant != OURS:
+            worker.check(workers[OURS].result)
         return worker
 
-    expected = None
     for champion, peers in RACES[CASES[name].train].items():
         with closing(start(champion)) as ours:
-            expected = expected or ours.result
             for contestant in peers:
                 with closing(start(contestant)) as peer:
                     for worker in [ours, peer] * repeats:
@@ -224,13 +231,19 @@ def race(name: str, folder: Path, repeats: int) -> dict[str, Worker]:
     return workers
 
 
-def print_tables(results: dict[str, dict[str, Worker]]) -> None:
-    def table(header: list[str], rows: list[list[str]]) -> None:
-        print(
-            "",
-            *(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)),
-            sep="\n",
-        )
+def footprint(contestant: str, name: str, folder: Path) -> tuple[str, str, str]:
+    """Peak memory after three calls, its part above the imports, and the time to the first result.
+
+    The tuned allocator gives no memory back, so it would raise a peer's peak.
+    """
+    with closing(Worker(contestant, name, folder, tuned=False)) as worker:
+        worker.turn()
+        worker.turn()
+    return f"{worker.peak:,.0f}", f"{worker.growth:,.0f}", f"{worker.first:.1f}"
+
+
+def print_tables(results: dict[str, dict[str, Worker]], footprints: list[list[str]]) -> None:
+    from harness.report import table
 
     def seconds(worker: Worker | None) -> str:
         if worker is None:
@@ -241,17 +254,9 @@ def print_tables(results: dict[str, dict[str, Worker]]) -> None:
     titles = [CASES[name].title() for name in results]
     contestants = {name: None for workers in results.values() for name in workers}
     rows = [[c, *(seconds(workers.get(c)) for workers in results.values())] for c in contestants]
-    table(["Seconds, median", *titles], rows)
-
-    figures = (
-        "{0.peak:,.0f} / {1.peak:,.0f}",
-        "{0.growth:,.0f} / {1.growth:,.0f}",
-        "{0.first:.1f} / {1.first:.1f}",
-    )
-    pairs = [(workers[OURS], workers["torchvision float32"]) for workers in results.values()]
+    print(f"\n{table(['Seconds, median', *titles], rows)}")
     header = ["Peak memory, MB", "Of that, above the imports", "Process start to first result, s"]
-    rows = [[title, *(f.format(*pair) for f in figures)] for title, pair in zip(titles, pairs)]
-    table(["frcnn / torchvision, in float32", *header], rows)
+    print(table(["frcnn / torchvision, in float32", *header], footprints))
 
 
 def exports(case: Case, folder: Path) -> list[tuple[bytes, dict[str, np.ndarray]]]:
@@ -307,21 +312,30 @@ def prepare_and_check(case: Case, folder: Path, pictures: list[Path]) -> None:
 
     if case.train:
         losses, their_losses, errors = twin.compare_gradients(ours.model, theirs, *arrays)
+        worst = np.max([*errors.values()])  # Python's own would pass over a NaN.
         print(
             f"Losses differ by {np.abs(losses / their_losses - 1).max():.0e} at most. Of "
             f"{len(errors)} gradients, the median differs by {np.median([*errors.values()]):.0e} "
-            f"of its norm and the worst by {max(errors.values()):.0e}."
+            f"of its norm and the worst by {worst:.0e}."
         )
-        agree = np.allclose(losses, their_losses, 1e-3) and max(errors.values()) < 1e-2
+        agree = np.allclose(losses, their_losses, 1e-3) and worst < 1e-2
     else:
         total = alone = 0
         for picture in [arrays[0][0], *(np.asarray(read(path)) for path in pictures)]:
             [found], expected = ours.predict(picture), twin.detect(theirs, picture)
             alone += twin.unmatched((found.boxes, found.scores, found.labels), expected)
             total += len(found.boxes) + len(expected[0])
-        print(f"Of {total} detections on both sides, {alone} have no match on the other.")
-        agree = alone < 0.02 * total  # Rounding may tip a near tie in NMS.
-    if not agree:
+        agree = mostly_match(alone, total)
+    require(agree)
+
+
+def mostly_match(alone: int, total: int) -> bool:
+    print(f"Of {total} detections on both sides, {alone} have no match on the other.")
+    return alone < 0.02 * total  # Rounding may tip a near tie in NMS.
+
+
+def require(agreement: bool) -> None:
+    if not agreement:
         raise SystemExit("The two models disagree, so their times would mean nothing.")
 
 
@@ -340,7 +354,7 @@ def main() -> None:
     if args.serve:
         return serve(args.serve[0], CASES[args.serve[1]], Path(args.serve[2]))
     pictures = sorted(args.pictures.glob("*.jpg"))[:20] if args.pictures else []
-    results = {}
+    results, footprints = {}, []
     for name in args.cases:
         print(f"\n## {name}\n", flush=True)
         case = CASES[name]
@@ -352,8 +366,10 @@ def main() -> None:
             if args.repeats:
                 repeats = (args.repeats + 1) // 2 if case.train else args.repeats
                 results[name] = race(name, Path(folder), repeats)
+                sides = (footprint(x, name, Path(folder)) for x in (OURS, "torchvision float32"))
+                footprints.append([case.title(), *map(" / ".join, zip(*sides))])
     if results:
-        print_tables(results)
+        print_tables(results, footprints)
 
 
 if __name__ == "__main__":

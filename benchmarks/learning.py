@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
+from frcnn import kernels
 from frcnn.config import preset
 from frcnn.data import open_dataset
 from frcnn.data.coco import to_xywh
@@ -55,6 +56,7 @@ def run_torchvision(data: Path, steps: int, seed: int) -> tuple[Scores, float]:
 
     dataset = open_dataset(data, "train")
     backbone = hf_hub_download("timm/resnet18.tv_in1k", "model.safetensors")
+    torch.set_num_threads(kernels.num_threads())
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     start = time.perf_counter()

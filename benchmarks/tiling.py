@@ -56,7 +56,7 @@ def main() -> None:
     for name, places in (("training scale", usual), ("2 to 8 times as large", list(ENLARGED))):
         with tempfile.TemporaryDirectory() as folder:
             path, dataset = write_mosaic(Path(folder), places), open_dataset(Path(folder), "val")
-            for tile in (False, (240, 320)):
+            for tile in (False, True):
                 began = time.process_time()
                 [found] = detector.predict(path, threshold=0.05, tile=tile)
                 seconds = time.process_time() - began

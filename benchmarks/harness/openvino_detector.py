@@ -16,17 +16,22 @@ openvino = peers.need("openvino")
 
 
 def prepare(exports: Sequence[tuple[bytes, dict[str, Array]]], folder: Path) -> None:
-    """Writes the quicker export and our calibrated one, with their inputs. Ours comes first."""
-    models, seconds = [], []
-    for file, inputs in exports:
-        models.append(model := openvino.Core().read_model(file))
+    """Writes a model and its inputs for each precision. Our export comes first."""
+    models = [openvino.Core().read_model(file) for file, _ in exports]
+    for model, (_, inputs) in zip(models, exports):
         model.reshape({name: array.shape for name, array in inputs.items()})
-        run = peers.openvino(model, list(inputs.values()), float32=False).run
-        seconds.append(min(repeat(run, repeat=3, number=1)))
-    print("OpenVINO takes {:.3f} s on our export and {:.3f} s on torchvision's.".format(*seconds))
-    best = int(np.argmin(seconds))
+    forms = {}
+    for precision in ("float32", "default"):
+        seconds = []
+        for model, (_, inputs) in zip(models, exports):
+            run = peers.openvino(model, list(inputs.values()), float32=precision == "float32").run
+            seconds.append(min(repeat(run, repeat=3, number=1)))
+        ours, theirs = seconds
+        print(f"OpenVINO {precision}: {ours:.3f} s on our export, {theirs:.3f} s on torchvision's")
+        best = int(theirs < ours)
+        forms[precision] = models[best], best
     # NNCF fails on the branches in torchvision's export.
-    forms = {"float": (models[best], best), "int8": (_calibrated(models[0], exports[0][1]), 0)}
+    forms["int8"] = _calibrated(models[0], exports[0][1]), 0
     for name, (model, index) in forms.items():
         np.savez(folder / f"{name}.npz", *exports[index][1].values())
         openvino.save_model(model, folder / f"{name}.xml", compress_to_fp16=False)
@@ -58,9 +63,8 @@ def _calibrated(model: Any, inputs: dict[str, Array]) -> Any:
 
 def job(folder: Path, precision: str) -> Callable[[], tuple[Array, ...]]:
     """Gives boxes, scores and labels. `precision` is "float32", "default" or "int8"."""
-    name = "int8" if precision == "int8" else "float"
-    model = openvino.Core().read_model(folder / f"{name}.xml")
-    inputs = list(np.load(folder / f"{name}.npz").values())
+    model = openvino.Core().read_model(folder / f"{precision}.xml")
+    inputs = list(np.load(folder / f"{precision}.npz").values())
     run = peers.openvino(model, inputs, float32=precision == "float32").run
 
     def detect() -> tuple[Array, ...]:

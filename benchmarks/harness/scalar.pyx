@@ -173,14 +173,15 @@ def assign_boxes(Rows anchors, Rows boxes, float pos_iou, float neg_iou, float m
 cdef void place_samples(const float* roi, float scale, int size, int ratio, int height, int width,
                         int[:, ::1] cells, float[:, ::1] weights) noexcept:
     """For each bin, the four cells and weights of each of its samples. All channels share them."""
-    cdef float step_x = max((roi[3] - roi[1]) * scale, <float>1) / (size * ratio)
-    cdef float step_y = max((roi[4] - roi[2]) * scale, <float>1) / (size * ratio)
+    cdef float bin_x = max((roi[3] - roi[1]) * scale, <float>1) / size
+    cdef float bin_y = max((roi[4] - roi[2]) * scale, <float>1) / size
     cdef float x, y, share
     cdef int down, across, top, left, corner, at, slot
     for down in range(size * ratio):
         for across in range(size * ratio):
-            y = roi[2] * scale + (down + <float>0.5) * step_y
-            x = roi[1] * scale + (across + <float>0.5) * step_x
+            # In the other libraries' order, as rounding shows at coordinates in the thousands.
+            y = roi[2] * scale + down // ratio * bin_y + (down % ratio + <float>0.5) * bin_y / ratio
+            x = roi[1] * scale + across // ratio * bin_x + (across % ratio + <float>0.5) * bin_x / ratio
             share = <float>(-1 <= y <= height and -1 <= x <= width) / (ratio * ratio)
             y, x = min(max(y, 0), height - 1), min(max(x, 0), width - 1)
             top, left = <int>y, <int>x
