@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from itertools import permutations
 from types import ModuleType
 
 import mindspore as ms
@@ -39,9 +40,27 @@ def test_every_spelling_is_patched_and_restored(monkeypatch):
     with frcnn.patch():
         assert found() == [DROP_INS[name] for _, name in SPELLINGS]
         assert model.Overlap is ops.IOU
-        frcnn.patch()()  # An inner patch leaves the outer one in force.
-        assert ms.ops.IOU is ops.IOU
     assert found() == stock and model.Overlap is stock_iou
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_patches_are_undone_in_any_order(monkeypatch, order):
+    monkeypatch.setattr(kernels, "cpu_targets", lambda: ["avx512"])
+    monkeypatch.setattr(os, "environ", {})
+
+    def in_force():
+        fused = not hasattr(vars(ms.nn.Conv2d)["construct"], "__code__")
+        return ms.ops.IOU is ops.IOU, bool(os.environ), fused
+
+    patches = {number: frcnn.patch(layers=number > 0) for number in range(3)}
+    seen, expected = [], []
+    for number in order:
+        undo = patches.pop(number)
+        undo()
+        undo()  # A second call takes nothing from the others.
+        seen.append(in_force())
+        expected.append((bool(patches), bool(patches), any(patches)))
+    assert seen == expected
 
 
 class Model(ms.nn.Cell):

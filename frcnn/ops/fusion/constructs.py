@@ -1,5 +1,6 @@
 """Takes the place of `construct` in the classes of cells, and decides for each call."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from types import MethodType
 from typing import Any
@@ -114,39 +115,33 @@ def _compilable(names: tuple[str, ...]) -> Any:
     )
 
 
-class Constructs:
-    """Replaces `construct` in the classes that there are and in those to come, until `undo`."""
+def replace_constructs() -> Callable[[], None]:
+    """Replaces `construct` in the classes that there are and in those to come. Returns the undo."""
+    replaced: list[tuple[Any, _Construct]] = []
 
-    def __init__(self) -> None:
-        self._replaced: list[tuple[type, _Construct]] = []
-        self._outermost = "__init_subclass__" not in vars(nn.Cell)
-        if not self._outermost:
-            return
-        _native.keep_memory(True)
-        classes = [nn.Cell]
-        for one in classes:
-            classes += type.__subclasses__(one)
-            self._replace(one)
-
-        def replace_in_new(one: Any, **options: Any) -> None:
-            super(nn.Cell, one).__init_subclass__(**options)
-            self._replace(one)
-
-        nn.Cell.__init_subclass__ = classmethod(replace_in_new)
-
-    def _replace(self, one: type) -> None:
+    def replace(one: Any) -> None:
         function = vars(one).get("construct")
         foreign = one.__module__.partition(".")[0] not in ("mindspore", "frcnn")
         if (foreign or one in _STOCK_CLASSES) and traceable(function):
-            one.construct = construct = _Construct(function)  # type: ignore[attr-defined]
-            self._replaced.append((one, construct))
+            one.construct = construct = _Construct(function)
+            replaced.append((one, construct))
 
-    def undo(self) -> None:
-        if self._outermost:
-            del nn.Cell.__init_subclass__
-            _native.keep_memory(False)
-        for one, construct in self._replaced:
+    def replace_in_new(one: Any, **options: Any) -> None:
+        super(nn.Cell, one).__init_subclass__(**options)
+        replace(one)
+
+    def undo() -> None:
+        del nn.Cell.__init_subclass__
+        _native.keep_memory(False)
+        for one, construct in replaced:
             construct.active = False
             if vars(one).get("construct") is construct:
-                one.construct = construct.function  # type: ignore[attr-defined]
-        self._replaced, self._outermost = [], False
+                one.construct = construct.function
+
+    _native.keep_memory(True)
+    classes = [nn.Cell]
+    for one in classes:
+        classes += type.__subclasses__(one)
+        replace(one)
+    nn.Cell.__init_subclass__ = classmethod(replace_in_new)
+    return undo
