@@ -117,8 +117,8 @@ def test_a_second_derivative_raises(mode, op):
         x, other = w.scattered(rng, 3), w.scattered(rng, 3)
     function, rest = getattr(ops, op), (Tensor(other), 2)[: 1 + (op == "roi_align")]
 
-    def loss(x):
-        return function(x, *rest).square().sum()
+    def loss(x):  # The gradient goes on to an operator of MindSpore's, which must not lose it.
+        return function(x * 2, *rest).square().sum()
 
     slope = ms.grad(loss)
 
@@ -127,3 +127,41 @@ def test_a_second_derivative_raises(mode, op):
 
     with pytest.raises(RuntimeError, match=f"{op} has no second derivative"):
         ms.grad(Apply(penalty))(Tensor(x))
+
+
+def test_the_second_derivative_of_pooling_follows_the_first_maximum(mode):
+    """MindSpore has none on the CPU. The backward op is linear, so this is its adjoint."""
+    rng = np.random.default_rng(0)
+    x, along = rng.integers(0, 3, (2, 5, 6, 2)).astype("f4"), w.normal(rng, 2, 5, 6, 2)
+    shape, options = (2, 3, 3, 2), {"stride": 2, "padding": 1}
+
+    def product(grad, x, along):
+        return (ops.max_pool_nhwc_backward(grad, x, 3, stride=2, padding=1) * along).sum()
+
+    got = ms.grad(Apply(product))(ms.ops.ones(shape), Tensor(x), Tensor(along))
+    units = np.eye(np.prod(shape)).reshape(-1, *shape)
+    expected = [
+        (reference.max_pool_nhwc_backward(one, x, 3, **options) * along).sum() for one in units
+    ]
+    np.testing.assert_allclose(got.asnumpy().ravel(), expected, atol=1e-6)
+
+
+def test_the_second_derivative_of_convolve_is_the_change_in_the_first():
+    rng = np.random.default_rng(0)
+    shapes, every = [(2, 6, 6, 3), (3, 3, 3, 4), (4,), (4,), (2, 3, 3, 4)], tuple(range(5))
+    at, along = ([w.normal(rng, *shape) for shape in shapes] for _ in range(2))
+    statistics, valid = (Tensor(w.normal(rng, 4)), ms.ops.ones(4) * 2), Tensor([True, False])
+
+    def loss(x, weight, bias, gamma, residual):
+        given = {"norm": (gamma, *statistics), "residual": residual, "valid": valid}
+        return ops.convolve(x, weight, bias, padding=1, **given).square().sum()
+
+    def slope_along(*inputs):
+        return sum((g * Tensor(v)).sum() for g, v in zip(ms.grad(loss, every)(*inputs), along))
+
+    def slopes(step):
+        return to_arrays(ms.grad(loss, every)(*[Tensor(x + step * v) for x, v in zip(at, along)]))
+
+    got = to_arrays(ms.grad(slope_along, every)(*map(Tensor, at)))
+    for one, above, below in zip(got, slopes(0.005), slopes(-0.005), strict=True):
+        np.testing.assert_allclose(one, (above - below) / 0.01, atol=1e-3 * np.abs(one).max())

@@ -390,22 +390,89 @@ def test_undoing_restores_every_class_and_leaves_nothing_in_a_cell():
     assert len(plans) == 1
 
 
-def penalty(layer, x):
-    slope = ms.grad(layer)
+class Derived(nn.Cell):
+    """`function(network, weights, x)` as a network."""
 
-    def loss(x):
-        return slope(x).square().sum()
+    def __init__(self, network, function):
+        super().__init__()
+        self.network, self.function = network, function
+        self.weights = ms.ParameterTuple(network.trainable_params())
 
-    return ms.grad(loss, None, layer.trainable_params())(x)
+    def construct(self, x):
+        return self.function(self.network, self.weights, x)
 
 
-def test_a_gradient_penalty_raises_and_names_the_keyword_that_gives_it(mode):
-    x = normal(*PICTURES)
-    expected = penalty(randomised(nn.Conv2d(3, 2, 3)), x)
-    with frcnn.patch(), pytest.raises(RuntimeError, match=r"patch\(layers=False\)"):
-        penalty(randomised(nn.Conv2d(3, 2, 3)), x)
-    with frcnn.patch(layers=False):
-        assert_close(penalty(randomised(nn.Conv2d(3, 2, 3)), x), expected)
+def slope(network, weights, x):
+    return ms.grad(network)(x)
+
+
+def slopes(network, weights, x):
+    return ms.grad(network, 0, weights)(x)
+
+
+def penalty(network, weights, x):
+    of_x, of_weights = slopes(network, weights, x)
+    return ops.addn([one.square().sum() for one in (of_x, *of_weights)])
+
+
+def tangent(network, weights, x):
+    return ms.jvp(network, x, x * x)
+
+
+class Smooth(nn.Cell):
+    """All that a layer can take in, between operators that have second derivatives."""
+
+    def __init__(self):
+        super().__init__()
+        self.body = nn.SequentialCell(
+            nn.Tanh(), nn.Conv2d(3, 4, 3, 2, has_bias=True), nn.BatchNorm2d(4)
+        )
+        self.skip = nn.Conv2d(3, 4, 1, 2)
+        self.last = nn.SequentialCell(nn.Conv2dTranspose(4, 2, 2, 2, has_bias=True), nn.Tanh())
+
+    def construct(self, x):
+        return self.last(ops.relu(self.body(x) + self.skip(x)))
+
+
+def test_a_gradient_penalty_is_mindspores(mode):
+    def result():
+        return Derived(Derived(randomised(Smooth()), penalty), slopes)(normal(*PICTURES))
+
+    with in_mode("graph"):  # In PyNative mode, the norm's second derivative reads unset memory.
+        expected = result()
+    with patched() as plans:
+        assert_close(result(), expected)
+    assert len(plans[0]) == 5
+
+
+def dense_layers():
+    return randomised(nn.SequentialCell(nn.Dense(2, 6, has_bias=False), nn.Tanh(), Head()))
+
+
+class Compiled(Apply):
+    @ms.jit
+    def construct(self, x):
+        return self.function(x)
+
+
+@pytest.mark.parametrize("wrap", [Apply, Compiled])
+def test_a_third_derivative_is_mindspores(wrap):
+    def result():
+        curvature = Derived(Derived(wrap(dense_layers()), slope), slope)
+        return Derived(curvature, slopes)(normal(MIN_ROWS, 2))
+
+    expected = result()
+    with patched() as plans:
+        assert_close(result(), expected)
+    assert len(plans[0]) == 3
+
+
+def test_a_jvp_is_mindspores():
+    network, x = Derived(dense_layers(), tangent), normal(MIN_ROWS, 2)
+    expected = network(x)
+    with patched() as plans:
+        assert_close(Derived(dense_layers(), tangent)(x), expected)
+    assert plans
 
 
 def test_a_stopped_gradient_may_be_used_within_another(mode):

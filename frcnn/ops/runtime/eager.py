@@ -19,7 +19,7 @@ from frcnn.kernels.plan import flatten, inputs_of_type
 from frcnn.ops import backend
 from frcnn.ops.runtime import internals
 from frcnn.ops.runtime.arguments import not_a_tensor, require_constant
-from frcnn.ops.runtime.gradient import gradient_for, is_backward, refusal_for
+from frcnn.ops.runtime.gradient import gradient_for, is_backward
 from frcnn.ops.runtime.launch import Launch
 from frcnn.ops.runtime.operator import TYPE_NAMES
 from frcnn.spec import OPS
@@ -98,14 +98,10 @@ def _recorded(op: Op, arguments: Arguments, result: Any) -> Any:
     wanted = [internals.wants_gradient(tensors[i]) for i in positions]
     if not any(wanted):
         return result
-    outputs = result if op.returns_tuple else (result,)
-    if op.gradient:
-        cell = gradient_for(
-            op, layout, len(tensors), len(outputs), call_by_keywords, wanted[0], in_graph=False
-        )
-    else:
-        cell = refusal_for(op, len(tensors), len(outputs))
-    return internals.record(cell, result, *outputs, *tensors)
+    cell = gradient_for(
+        op, layout, len(tensors), call_by_keywords, in_graph=False, of_first=wanted[0]
+    )
+    return internals.record(cell, result, *tensors)
 
 
 def call_now(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -9,6 +9,8 @@ from mindspore import Tensor, nn, ops
 from frcnn.kernels.backward import backward_of
 from frcnn.kernels.plan import Layout, pick
 from frcnn.ops.runtime.generated import define, tuple_text
+from frcnn.ops.runtime.second_order import DERIVATIVES, Code
+from frcnn.spec import OPS
 from frcnn.spec.declaration import Op
 
 #: Takes an op's name, some keywords and then values, the last of which are those of the keywords.
@@ -31,36 +33,6 @@ def _defined(body: str) -> type[nn.Cell]:
     return define(f"class NAME(nn.Cell):\n{body}", globals())
 
 
-@lru_cache(1024)
-def gradient_for(
-    op: Op, layout: Layout, inputs: int, outputs: int, call: Caller, of_first: bool, in_graph: bool
-) -> nn.Cell:
-    """A cell that takes an op's outputs and inputs, passes the outputs on and their gradient back.
-
-    Graph mode takes a `bprop` with neither *args nor a tuple, and reads it from its source, so that
-    is generated. The op itself runs outside: under `jit`, `bprop` and `construct` may share no
-    function. `of_first` is whether the gradient of the first differentiable input is wanted.
-    """
-    backward, taken, options, sources = backward_of(op, layout, inputs, of_first)
-    ys, xs = [f"y{i}" for i in range(outputs)], [f"x{i}" for i in range(inputs)]
-    picked = [pick(position, (*xs, "out", "dout")) for position in taken.values()]
-    values = ", ".join(tuple_text(x) if isinstance(x, tuple) else str(x) for x in picked)
-    none, some = _IN_GRAPH if in_graph else _IN_PYTHON
-    gradients = [
-        (none if i is None else some).format(x=x, g=f"found{f'[{i}]' * backward.returns_tuple}")
-        for x, i in zip(ys + xs, (None,) * outputs + sources)
-    ]
-    cell = _defined(
-        f"    def construct(self, {', '.join(ys + xs)}):\n"
-        f"        return {tuple_text(ys) if op.returns_tuple else 'y0'}\n"
-        f"    def bprop(self, {', '.join(ys + xs)}, out, dout):\n"
-        f"        found = self.call({backward.name!r}, self.keywords, {values}, *self.options)\n"
-        f"        return {tuple_text(gradients)}\n"
-    )(auto_prefix=False)
-    cell.call, cell.options, cell.keywords = call, tuple(options.values()), (*taken, *options)
-    return cell
-
-
 @ops.constexpr  # MindSpore 2.7 garbles the message of a `raise` that it compiles.
 def _refuse(message: str) -> None:
     raise RuntimeError(message)
@@ -70,20 +42,75 @@ def is_backward(op: Op) -> bool:
     return op.name.endswith("_backward")
 
 
-@lru_cache(1024)
-def refusal_for(op: Op, inputs: int, outputs: int) -> nn.Cell:
-    """The like of `gradient_for` for a backward op: to differentiate through the cell raises."""
+def is_layer(op: Op) -> bool:
+    """Whether it is a layer's forward or backward op. Those have gradients of every order."""
+    return op.name.removesuffix("_backward") in DERIVATIVES
+
+
+def _first_order(op: Op, layout: Layout, inputs: int, of_first: bool) -> Code:
+    backward, taken, options, sources = backward_of(op, layout, inputs, of_first)
+    known = (*(f"x{i}" for i in range(inputs)), "out", "dout")
+    picked = [pick(position, known) for position in taken.values()]
+    values = ", ".join(tuple_text(x) if isinstance(x, tuple) else str(x) for x in picked)
+    return Code(
+        [f"found = self.call({backward.name!r}, self.keywords, {values}, *self.options)"],
+        {
+            p: f"found{f'[{i}]' * backward.returns_tuple}"
+            for p, i in enumerate(sources)
+            if i is not None
+        },
+        {"options": tuple(options.values()), "keywords": (*taken, *options)},
+    )
+
+
+def _second_order(op: Op, layout: Layout, inputs: int) -> Code:
     name = op.name.removesuffix("_backward")
+    if name in DERIVATIVES:
+        return DERIVATIVES[name](OPS[name], layout, inputs)
     message = f"frcnn's {name} has no second derivative, and no jvp"
-    if name in ("convolve", "convolve_nchw", "max_pool_nhwc"):
-        message += (
-            ". To keep MindSpore's own Conv2d and Dense, which have them, write "
-            "frcnn.patch(layers=False) or frcnn run --no-layers"
-        )
+    return Code([f"return _refuse({message!r})"], {}, {})
+
+
+@lru_cache(1024)
+def gradient_for(
+    op: Op,
+    layout: Layout,
+    inputs: int,
+    call: Caller,
+    *,
+    in_graph: bool,
+    outputs: int = 0,
+    of_first: bool = True,
+    bare: bool = False,
+) -> nn.Cell:
+    """A cell whose `bprop` gives the gradients of an op's inputs.
+
+    Graph mode takes a `bprop` with neither *args nor a tuple, and reads it from its source, so that
+    is generated. The op itself runs outside: under `jit`, `bprop` and `construct` may share no
+    function.
+
+    Args:
+        outputs: how many the cell takes before the inputs, and passes on. PyNative mode must have
+            none, since it would make views of them, whose own gradients MindSpore loses.
+        of_first: whether the gradient of the first differentiable input is wanted.
+        bare: whether `bprop` gets a tensor for a result that is a tuple of one.
+    """
+    if is_backward(op):
+        code = _second_order(op, layout, inputs)
+    else:
+        code = _first_order(op, layout, inputs, of_first)
     ys, xs = [f"y{i}" for i in range(outputs)], [f"x{i}" for i in range(inputs)]
-    return _defined(
+    none, some = _IN_GRAPH if in_graph else _IN_PYTHON
+    found = [None] * outputs + [code.gradients.get(i) for i in range(inputs)]
+    gradients = [(some if g else none).format(x=x, g=g) for x, g in zip(ys + xs, found)]
+    lines = ["dout = (dout,)"] * bare + code.lines
+    if code.gradients:
+        lines.append(f"return {tuple_text(gradients)}")
+    cell = _defined(
         f"    def construct(self, {', '.join(ys + xs)}):\n"
-        f"        return {tuple_text(ys) if op.returns_tuple else 'y0'}\n"
+        f"        return {'y0' if ys and not op.returns_tuple else tuple_text(ys)}\n"
         f"    def bprop(self, {', '.join(ys + xs)}, out, dout):\n"
-        f"        return _refuse({message!r})\n"
+        + "".join(f"        {line}\n" for line in lines)
     )(auto_prefix=False)
+    vars(cell).update(code.attributes, call=call)
+    return cell

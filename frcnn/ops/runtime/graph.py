@@ -1,5 +1,6 @@
 """Calls in code that MindSpore compiles."""
 
+from functools import partial
 from typing import Any
 
 import mindspore as ms
@@ -8,7 +9,7 @@ from mindspore import ops
 from frcnn.kernels.plan import Spec, flatten
 from frcnn.ops.runtime.arguments import not_a_tensor, require_constant
 from frcnn.ops.runtime.generated import runner, tuple_text
-from frcnn.ops.runtime.gradient import gradient_for, is_backward, refusal_for
+from frcnn.ops.runtime.gradient import gradient_for, is_backward, is_layer
 from frcnn.ops.runtime.internals import at_compile_time, exporting
 from frcnn.ops.runtime.launch import Launch
 from frcnn.ops.runtime.operator import TYPE_NAMES
@@ -71,13 +72,12 @@ def _prepare(name: dict[str, Any], keywords: dict[str, Any], *given: dict[str, A
             raise not_a_tensor(op, x)
     launch = Launch(op, layout, tuple(x.spec for x in inputs), exporting())
     attributes = {"launch": launch, "stop": _STOP}
-    if op.gradient and not launch.traced:
-        counts = (len(inputs), launch.outputs)
-        attributes["gradient"] = gradient_for(
-            op, layout, *counts, call_in_graph, True, in_graph=True
-        )
-    elif is_backward(op):
-        attributes["gradient"] = refusal_for(op, len(inputs), launch.outputs)
+    gradient = partial(gradient_for, op, layout, len(inputs), call_in_graph, in_graph=True)
+    if (op.gradient and not launch.traced) or is_backward(op):
+        attributes["gradient"] = gradient(outputs=launch.outputs)
+    if is_layer(op) and launch.native:
+        # For a second gradient of a `jit` function, PyNative mode has only the compiled operators.
+        launch.function.bprop = gradient(bare=op.returns_tuple and not launch.several).bprop
     lines = _lines(op, launch, [x.source for x in inputs], attributes)
     return runner([f"a{i}" for i in range(len(values))], lines, attributes)
 
