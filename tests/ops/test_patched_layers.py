@@ -458,8 +458,8 @@ class Compiled(Apply):
 @pytest.mark.parametrize("wrap", [Apply, Compiled])
 def test_a_third_derivative_is_mindspores(wrap):
     def result():
-        curvature = Derived(Derived(wrap(dense_layers()), slope), slope)
-        return Derived(curvature, slopes)(normal(MIN_ROWS, 2))
+        second = Derived(Derived(wrap(dense_layers()), slope), penalty)
+        return Derived(second, slopes)(normal(MIN_ROWS, 2))
 
     expected = result()
     with patched() as plans:

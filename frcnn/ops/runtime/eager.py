@@ -98,8 +98,9 @@ def _recorded(op: Op, arguments: Arguments, result: Any) -> Any:
     wanted = [internals.wants_gradient(tensors[i]) for i in positions]
     if not any(wanted):
         return result
+    bare = op.returns_tuple and len(result) == 1
     cell = gradient_for(
-        op, layout, len(tensors), call_by_keywords, in_graph=False, of_first=wanted[0]
+        op, layout, len(tensors), call_by_keywords, in_graph=False, of_first=wanted[0], bare=bare
     )
     return internals.record(cell, result, *tensors)
 
