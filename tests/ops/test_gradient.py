@@ -165,3 +165,17 @@ def test_the_second_derivative_of_convolve_is_the_change_in_the_first():
     got = to_arrays(ms.grad(slope_along, every)(*map(Tensor, at)))
     for one, above, below in zip(got, slopes(0.005), slopes(-0.005), strict=True):
         np.testing.assert_allclose(one, (above - below) / 0.01, atol=1e-3 * np.abs(one).max())
+
+
+def test_vmap_of_a_gradient_takes_no_deeper_calls_for_more_items(request):
+    ms.set_recursion_limit(100)
+    request.addfinalizer(lambda: ms.set_recursion_limit(1000))
+    rng = np.random.default_rng(0)
+    x, weight, bias = w.normal(rng, 2, 40, 3), Tensor(w.normal(rng, 3, 4)), ms.ops.ones(4)
+
+    def loss(rows, weight):
+        return ops.convolve(rows, weight, bias).square().sum()
+
+    got = ms.vmap(ms.grad(loss, 1), (1, None))(Tensor(x), weight)
+    expected = np.einsum("rik,rio->iko", x, 2 * (x @ weight.asnumpy() + 1))
+    np.testing.assert_allclose(got.asnumpy(), expected, atol=1e-4)

@@ -14,6 +14,8 @@ from mindspore.common.seed import _get_graph_seed as graph_seeds
 from mindspore.ops._vmap.vmap_base import vmap_rules_getters
 from mindspore.ops.primitive import _pynative_executor, jit_context
 
+from frcnn.ops.runtime import mapping
+
 __all__ = ["graph_seeds", "jit_context"]
 
 #: Whether PyNative mode is recording for a gradient.
@@ -146,6 +148,7 @@ def _vmap_noise(
 
 
 vmap_rules_getters["StandardNormal"] = _vmap_noise
+vmap_rules_getters["Custom"] = mapping.rule_for
 
 
 def noise(seed: int, seed2: int) -> ops.Primitive:
