@@ -2,9 +2,9 @@
 
 from frcnn import ops
 from frcnn.models.config import STRIDES
-from frcnn.models.glue import Values, as_rois, box_ops, constant, layer_ops, library
+from frcnn.models.glue import Values, as_rois, box_ops, constant, detached, layer_ops, library
 from frcnn.models.layers import Dense, Part, Setup
-from frcnn.models.losses import box_loss, class_loss
+from frcnn.models.losses import added, box_loss, class_loss
 from frcnn.models.operators import widened
 
 
@@ -67,10 +67,29 @@ class BoxHead(Part):
         )
 
     def losses(
-        self, levels: list[Values], rois: Values, labels: Values, targets: Values
+        self,
+        levels: list[Values],
+        proposals: Values,
+        valid: Values,
+        limits: Values,
+        truth: tuple[Values, Values],
+        seed: Values,
     ) -> tuple[Values, Values]:
-        """The class and box losses of the sampled RoIs."""
-        logits, deltas = self.construct(levels, rois, labels >= constant((0,), labels, "int32"))
+        """The class and box losses, summed over the passes. `truth` is the boxes and labels."""
+        rois, labels, targets = self.sample(proposals, valid, truth[0], truth[1], seed)
+        classes, boxes, deltas = self._losses(levels, rois, labels, targets)
+        for _ in range(self.config.refinements):
+            moved = self._moved(rois, detached(deltas, rois), limits)
+            rois, labels, targets = self.sample(moved, _sampled(labels), truth[0], truth[1], seed)
+            more_classes, more_boxes, deltas = self._losses(levels, rois, labels, targets)
+            classes, boxes = added(classes, more_classes), added(boxes, more_boxes)
+        return classes, boxes
+
+    def _losses(
+        self, levels: list[Values], rois: Values, labels: Values, targets: Values
+    ) -> tuple[Values, Values, Values]:
+        """Of one pass over sampled RoIs, and then its deltas."""
+        logits, deltas = self.construct(levels, rois, _sampled(labels))
         labels, targets = labels.reshape(-1), targets.reshape(-1, 4)
         column = labels if self.config.background_box else labels - 1
         if self.config.shared_box:
@@ -78,6 +97,7 @@ class BoxHead(Part):
         return (
             class_loss(logits, labels),
             box_loss(deltas, column, targets, labels, self.config.roi_beta),
+            deltas,
         )
 
     def detect(
@@ -92,9 +112,11 @@ class BoxHead(Part):
         config = self.config
         batch, count = valid.shape
         logits, deltas = self.construct(levels, proposals, valid)
-        for _ in range(config.refinements):
+        for done in range(config.refinements):
             proposals = self._moved(proposals, deltas, limits)
-            logits, deltas = self.construct(levels, proposals, valid)
+            latest, deltas = self.construct(levels, proposals, valid)
+            logits, share = widened(logits), constant((1 / (done + 2),), proposals)
+            logits = logits + (widened(latest) - logits) * share  # the mean of the passes
         if config.shared_box:
             logits, each = widened(logits), constant(self.each_class, deltas)
             deltas = library(deltas).add(widened(deltas).reshape(-1, 1, 4), each)
@@ -124,3 +146,7 @@ class BoxHead(Part):
         )
         moved = moved.reshape(boxes.shape[0], -1, 4)
         return xp.minimum(xp.maximum(moved, constant((0,), boxes)), ends)
+
+
+def _sampled(labels: Values) -> Values:
+    return labels >= constant((0,), labels, "int32")

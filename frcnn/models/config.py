@@ -102,7 +102,7 @@ class ModelConfig:
     background_box: bool = False
     #: Whether all classes share one box, which then learns from all their objects.
     shared_box: bool = False
-    #: Further passes of the head in prediction, each on the boxes of the last. Needs `shared_box`.
+    #: Further passes of the head, each on the boxes of the last. Needs `shared_box`.
     refinements: Literal[0, 1, 2] = 0
 
     # Detections

@@ -106,8 +106,8 @@ class FasterRCNN(Part):
 
         limits = image_sizes + constant(self.overhang, image_sizes)
         proposals, valid = self.rpn.propose(levels, anchors, limits, training=True)
-        rois, labels, targets = self.head.sample(proposals, valid, gt_boxes, gt_labels, seed)
-        head_class, head_box = self.head.losses(levels, rois, labels, targets)
+        truth = gt_boxes, gt_labels
+        head_class, head_box = self.head.losses(levels, proposals, valid, limits, truth, seed)
         return rpn_class, rpn_box, head_class, head_box
 
     def runs_on_arrays(self) -> bool:

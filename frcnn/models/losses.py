@@ -45,6 +45,13 @@ def box_loss(
     return _mean(deltas, losses, slopes, labels, 1)
 
 
+def added(a: Values, b: Values) -> Values:
+    """The sum of two losses."""
+    if is_array(a):
+        return Traced(a.value + b.value, (a, b), lambda grad: (grad.copy(), grad.copy()))
+    return a + b
+
+
 def _one_hot(choices: Values, count: int) -> Values:
     return (choices.reshape(-1, 1) == counting(count, choices, "int32")).astype("float32")
 

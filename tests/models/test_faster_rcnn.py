@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from support.tensors import in_mode
 from support.torchvision_twin import unmatched
 
 from frcnn.models import ModelConfig, load_state, state
+from frcnn.models.box_head import BoxHead
 from frcnn.models.losses import box_loss, objectness_loss
 from frcnn.ops import backend
 
@@ -47,18 +49,54 @@ def test_graph_mode_gives_the_same_results(changes):
     assert_same_results(results(tiny(**changes)), compiled, 1e-5)
 
 
+def halving_widths(refinements, **settings):
+    """A model whose head halves the width of every box, and finds all classes as likely."""
+    model = tiny(shared_box=True, refinements=refinements, offset=0, **settings)
+    weights = state(model)
+    for name in ("box.weight", "score.weight", "score.bias"):
+        weights[f"head.{name}"][:] = 0
+    weights["head.box.bias"][:] = 0, 0, np.log(0.5) / 0.2, 0
+    load_state(model, weights)
+    return model
+
+
 @pytest.mark.parametrize("refinements", [0, 1, 2])
 def test_each_pass_moves_the_shared_box_again(refinements):
-    settings = {"test_proposals": 1, "offset": 0, "score_threshold": 0.0}
-    model = tiny(shared_box=True, refinements=refinements, **settings)
-    weights = state(model)
-    weights["head.box.weight"][:] = 0
-    weights["head.box.bias"][:] = 0, 0, np.log(0.5) / 0.2, 0  # halves the width
-    load_state(model, weights)
+    model = halving_widths(refinements, test_proposals=1, score_threshold=0.0)
     boxes, _, labels, proposals, _ = detect(model, batch())
     assert np.sort(labels[:, :3]).tolist() == [[1, 2, 3]] * 2
     widths, first = (x[:, :3, 2] - x[:, :3, 0] for x in (boxes, proposals))
     np.testing.assert_allclose(widths / first, 0.5 ** (1 + refinements), rtol=1e-3)
+
+
+@pytest.mark.parametrize("refinements", [0, 1, 2])
+def test_each_pass_learns_from_the_boxes_of_the_last(refinements, monkeypatch):
+    model, sample, passes = halving_widths(refinements), BoxHead.sample, []
+
+    def watched(head, boxes, valid, *others):
+        rois, labels, targets = sample(head, boxes, valid, *others)
+        passes.append((boxes[valid], rois[labels >= 0]))
+        return rois, labels, targets
+
+    monkeypatch.setattr(BoxHead, "sample", watched)
+    losses, _ = losses_and_gradients(model, batch())
+    assert losses[2] == pytest.approx((1 + refinements) * np.log(4))
+    for (_, last), (given, _) in itertools.pairwise(passes):
+        np.testing.assert_allclose(
+            given[:, 2] - given[:, 0], (last[:, 2] - last[:, 0]) / 2, atol=1e-3
+        )
+
+
+def test_scores_come_from_the_mean_of_the_passes(monkeypatch):
+    model = halving_widths(2, test_proposals=1, score_threshold=0.0)
+    construct, first_class = BoxHead.construct, iter([6.0, 0.0, -3.0])
+
+    def scripted(*arguments):
+        logits, deltas = construct(*arguments)
+        return logits + np.float32([0, next(first_class), 0, 0]), deltas
+
+    monkeypatch.setattr(BoxHead, "construct", scripted)
+    np.testing.assert_allclose(detect(model, batch())[1][:, 0], np.e / (np.e + 3), rtol=1e-5)
 
 
 def test_every_class_teaches_the_shared_box():

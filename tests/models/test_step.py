@@ -20,7 +20,13 @@ def new_trainer(native, **options):
     return Trainer(tiny(native=native, frozen_stages=1), CONFIG, **options)
 
 
-@pytest.mark.parametrize("changes", [{}, {"frozen_stages": 3, "train_norm": False, "depth": 18}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"shared_box": True, "refinements": 1},
+        {"frozen_stages": 3, "train_norm": False, "depth": 18},
+    ],
+)
 def test_the_backward_pass_on_arrays_agrees_with_mindspores(changes):
     model = tiny(**changes)
     trainer = Trainer(model, Config(model=model.config))
