@@ -112,11 +112,12 @@ class BoxHead(Part):
         config = self.config
         batch, count = valid.shape
         logits, deltas = self.construct(levels, proposals, valid)
-        for done in range(config.refinements):
+        for _ in range(config.refinements):
             proposals = self._moved(proposals, deltas, limits)
             latest, deltas = self.construct(levels, proposals, valid)
-            logits, share = widened(logits), constant((1 / (done + 2),), proposals)
-            logits = logits + (widened(latest) - logits) * share  # the mean of the passes
+            logits = widened(logits) + widened(latest)
+        if config.refinements:
+            logits = logits / constant((1 + config.refinements,), logits)
         if config.shared_box:
             logits, each = widened(logits), constant(self.each_class, deltas)
             deltas = library(deltas).add(widened(deltas).reshape(-1, 1, 4), each)
