@@ -114,10 +114,7 @@ class BoxHead(Part):
         logits, deltas = self.construct(levels, proposals, valid)
         for _ in range(config.refinements):
             proposals = self._moved(proposals, deltas, limits)
-            latest, deltas = self.construct(levels, proposals, valid)
-            logits = widened(logits) + widened(latest)
-        if config.refinements:
-            logits = logits / constant((1 + config.refinements,), logits)
+            logits, deltas = self.construct(levels, proposals, valid)
         if config.shared_box:
             logits, each = widened(logits), constant(self.each_class, deltas)
             deltas = library(deltas).add(widened(deltas).reshape(-1, 1, 4), each)

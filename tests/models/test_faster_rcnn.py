@@ -87,18 +87,6 @@ def test_each_pass_learns_from_the_boxes_of_the_last(refinements, monkeypatch):
         )
 
 
-def test_scores_come_from_the_mean_of_the_passes(monkeypatch):
-    model = halving_widths(2, test_proposals=1, score_threshold=0.0)
-    construct, first_class = BoxHead.construct, iter([6.0, 0.0, -3.0])
-
-    def scripted(*arguments):
-        logits, deltas = construct(*arguments)
-        return logits + np.float32([0, next(first_class), 0, 0]), deltas
-
-    monkeypatch.setattr(BoxHead, "construct", scripted)
-    np.testing.assert_allclose(detect(model, batch())[1][:, 0], np.e / (np.e + 3), rtol=1e-5)
-
-
 def test_every_class_teaches_the_shared_box():
     model, (images, sizes, boxes, labels, seed) = tiny(shared_box=True), batch()
     one, other = (
