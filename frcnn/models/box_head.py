@@ -1,8 +1,9 @@
 """The second stage, which classifies and refines RoIs."""
 
 from frcnn import ops
+from frcnn.models import either
 from frcnn.models.config import STRIDES
-from frcnn.models.glue import Values, as_rois, box_ops, constant, detached, layer_ops, library
+from frcnn.models.glue import Values, constant, detached
 from frcnn.models.layers import Dense, Part, Setup
 from frcnn.models.losses import added, box_loss, class_loss
 from frcnn.models.operators import widened
@@ -30,9 +31,9 @@ class BoxHead(Part):
     ) -> tuple[Values, Values]:
         """A row of logits and a row of deltas for each of `boxes` (B, R, 4) that is `valid`."""
         config = self.config
-        pooled = layer_ops(levels[0]).pyramid_roi_align(
+        pooled = either.pyramid_roi_align(
             levels[:4],
-            as_rois(boxes, valid),
+            either.as_rois(boxes, valid),
             config.roi_size,
             spatial_scales=self.scales,
             finest_scale=config.finest_scale,
@@ -117,8 +118,8 @@ class BoxHead(Part):
             logits, deltas = self.construct(levels, proposals, valid)
         if config.shared_box:
             logits, each = widened(logits), constant(self.each_class, deltas)
-            deltas = library(deltas).add(widened(deltas).reshape(-1, 1, 4), each)
-        return box_ops(logits).detections(
+            deltas = either.add(widened(deltas).reshape(-1, 1, 4), each)
+        return either.detections(
             logits.reshape(batch, count, -1),
             deltas.reshape(batch, count, -1),
             proposals,
@@ -134,16 +135,16 @@ class BoxHead(Part):
 
     def _moved(self, boxes: Values, deltas: Values, limits: Values) -> Values:
         """Boxes (B, R, 4) after their deltas (B * R, 4), within their pictures' `limits` (B, 2)."""
-        config, xp = self.config, library(boxes)
-        moved = box_ops(boxes).decode_boxes(
+        config = self.config
+        moved = either.decode_boxes(
             boxes.reshape(-1, 4), widened(deltas), stds=config.roi_stds, offset=config.offset
         )
-        limits = xp.add(limits, constant((-config.offset,), boxes)).reshape(-1, 1, 2)
-        ends = xp.where(
+        limits = either.add(limits, constant((-config.offset,), boxes)).reshape(-1, 1, 2)
+        ends = either.where(
             constant((True, False) * 2, boxes, "bool"), limits[..., 1:], limits[..., :1]
         )
         moved = moved.reshape(boxes.shape[0], -1, 4)
-        return xp.minimum(xp.maximum(moved, constant((0,), boxes)), ends)
+        return either.minimum(either.maximum(moved, constant((0,), boxes)), ends)
 
 
 def _sampled(labels: Values) -> Values:

@@ -3,10 +3,11 @@
 import numpy as np
 from mindspore import Tensor
 
+from frcnn.models import either
 from frcnn.models.box_head import BoxHead
 from frcnn.models.config import ModelConfig
 from frcnn.models.fpn import FeaturePyramid
-from frcnn.models.glue import Values, constant, is_array, is_symbolic, library
+from frcnn.models.glue import Values, constant, is_array, is_symbolic
 from frcnn.models.layers import GraphConfig, Normalize, Part, Setup
 from frcnn.models.resnet import ResNet
 from frcnn.models.rpn import RegionProposalNetwork
@@ -72,11 +73,12 @@ class FasterRCNN(Part):
             return tuple(map(Tensor.from_numpy, found))
         levels = self.features(images, image_sizes)
         anchors = self.rpn.anchors(images.shape[1], images.shape[2], images)
-        add, far_corner = library(images).add, constant(self.far_corner, images)
-        limits = add(image_sizes, constant(self.overhang, images))
+        far_corner = constant(self.far_corner, images)
+        limits = either.add(constant(self.overhang, images), image_sizes)
         proposals, valid = self.rpn.propose(levels, anchors, limits, training=False)
         boxes, scores, labels = self.head.detect(levels, proposals, valid, limits, threshold)
-        return add(boxes, far_corner), scores, labels, add(proposals, far_corner), valid
+        boxes, proposals = either.add(boxes, far_corner), either.add(proposals, far_corner)
+        return boxes, scores, labels, proposals, valid
 
     def losses(
         self, images: Values, image_sizes: Values, gt_boxes: Values, gt_labels: Values, seed: Values

@@ -34,21 +34,6 @@ def is_array(x: Values) -> bool:
     return not compiling() and isinstance(x, np.ndarray | on_arrays.Traced | Symbolic)
 
 
-def layer_ops(x: Values) -> Any:
-    """The module whose `convolve`, `pyramid_roi_align` and so on take `x` with parameters."""
-    return on_arrays if is_array(x) and not is_symbolic(x) else box_ops(x)
-
-
-def box_ops(x: Values) -> Any:
-    """The module whose `proposals`, `detections` and so on take `x`, while detecting."""
-    return x.ops if is_symbolic(x) else ops
-
-
-def library(x: Values) -> Any:
-    """The module that has `exp`, `where` and so on for `x`."""
-    return np if is_array(x) else ops
-
-
 def detached(x: Values, like: Values) -> Values:
     """`x` without its gradient, as an array if `like` is one."""
     if not is_array(like):
@@ -81,11 +66,3 @@ def counting(count: Any, like: Values, dtype: str = "float32") -> Values:
     if is_symbolic(count):
         return count.ops.arange(count, dtype)
     return _counting(is_array(like), count, dtype)
-
-
-def as_rois(boxes: Values, valid: Values) -> Values:
-    """(B * R, 5) from boxes (B, R, 4): the picture's number, or -1 if not `valid`, and the box."""
-    numbers = counting(boxes.shape[0], boxes).reshape(-1, 1)
-    numbers = library(boxes).where(valid, numbers, constant((-1,), boxes))
-    columns = (numbers.reshape(-1, 1), boxes.reshape(-1, 4))
-    return np.concatenate(columns, 1) if is_array(boxes) else ops.cat(columns, 1)

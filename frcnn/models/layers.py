@@ -16,9 +16,9 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from frcnn import ops
-from frcnn.models import operators
+from frcnn.models import either, operators
 from frcnn.models.config import ModelConfig
-from frcnn.models.glue import Values, constant, counting, is_array, layer_ops
+from frcnn.models.glue import Values, constant, counting, is_array
 from frcnn.models.operators import cast
 from frcnn.models.packed import PackedLayer
 
@@ -163,7 +163,7 @@ class Convolution(Part):
         if not self.native:
             return self._with_mindspore(x, residual, norms)
         norm = self.norm
-        return layer_ops(x).convolve(
+        return either.convolve(
             x,
             self.weight,
             self.bias if norm is None else norm.beta,
@@ -213,7 +213,7 @@ class MaxPool(Part):
 
     def construct(self, x: Values) -> Values:
         if self.native:
-            return layer_ops(x).max_pool_nhwc(x, self.size, stride=2, padding=self.padding)
+            return either.max_pool_nhwc(x, self.size, stride=2, padding=self.padding)
         return operators.max_pool(x, self.size, self.padding)
 
 
@@ -227,8 +227,7 @@ class Normalize(Part):
 
     def construct(self, images: Values, image_sizes: Values) -> Values:
         if self.native:
-            normalize = layer_ops(images).normalize_images
-            return normalize(images, image_sizes, mean=self.mean, std=self.std)
+            return either.normalize_images(images, image_sizes, mean=self.mean, std=self.std)
         _, height, width, _ = images.shape
         x = ops.sub(operators.as_floats(images), constant(tuple(self.mean), images))
         x = x / constant(tuple(self.std), images)

@@ -7,7 +7,8 @@ Each works out its own gradient, which is short, so that on the CPU it can run o
 import numpy as np
 from mindspore import Tensor, nn
 
-from frcnn.models.glue import Values, constant, counting, detached, is_array, library
+from frcnn.models import either
+from frcnn.models.glue import Values, constant, counting, detached, is_array
 from frcnn.models.on_arrays import Traced
 from frcnn.models.operators import widened
 
@@ -15,20 +16,20 @@ from frcnn.models.operators import widened
 def objectness_loss(logits: Values, choices: Values, labels: Values) -> Values:
     """Binary cross entropy of logits (R, anchors)."""
     logits = widened(logits)
-    xp, chosen = library(labels), _one_hot(choices, logits.shape[1])
+    chosen = _one_hot(choices, logits.shape[1])
     x, truth = (detached(logits, labels) * chosen).sum(1), _at_least(labels, 1)
-    softplus = x.clip(0, None) + xp.log1p(xp.exp(-xp.abs(x)))
-    slopes = (xp.exp(x - softplus) - truth).reshape(-1, 1) * chosen
+    softplus = x.clip(0, None) + either.log1p(either.exp(-either.abs(x)))
+    slopes = (either.exp(x - softplus) - truth).reshape(-1, 1) * chosen
     return _mean(logits, softplus - x * truth, slopes, labels, 0)
 
 
 def class_loss(logits: Values, labels: Values) -> Values:
     """Cross entropy of logits (R, classes + 1)."""
     logits = widened(logits)
-    xp, x, truth = library(labels), detached(logits, labels), _one_hot(labels, logits.shape[1])
-    x = x - xp.amax(x, 1, keepdims=True)
-    x = x - xp.log(xp.exp(x).sum(1, keepdims=True))
-    return _mean(logits, -(x * truth).sum(1), xp.exp(x) - truth, labels, 0)
+    x, truth = detached(logits, labels), _one_hot(labels, logits.shape[1])
+    x = x - either.amax(x, 1, keepdims=True)
+    x = x - either.log(either.exp(x).sum(1, keepdims=True))
+    return _mean(logits, -(x * truth).sum(1), either.exp(x) - truth, labels, 0)
 
 
 def box_loss(
@@ -39,7 +40,7 @@ def box_loss(
     count, groups = len(labels), deltas.shape[1] // 4
     chosen = _one_hot(choices, groups).reshape(count, groups, 1)
     errors = (detached(deltas, labels).reshape(count, groups, 4) * chosen).sum(1) - targets
-    slopes = (errors * (1 / beta)).clip(-1.0, 1.0) if beta > 0 else library(labels).sign(errors)
+    slopes = (errors * (1 / beta)).clip(-1.0, 1.0) if beta > 0 else either.sign(errors)
     losses = (slopes * (errors - slopes * (beta / 2))).sum(1)
     slopes = (slopes.reshape(count, 1, 4) * chosen).reshape(count, -1)
     return _mean(deltas, losses, slopes, labels, 1)

@@ -3,19 +3,9 @@
 import numpy as np
 
 from frcnn import kernels, ops
+from frcnn.models import either
 from frcnn.models.config import STRIDES
-from frcnn.models.glue import (
-    Values,
-    as_rois,
-    box_ops,
-    constant,
-    detached,
-    is_array,
-    is_symbolic,
-    layer_ops,
-    library,
-    table,
-)
+from frcnn.models.glue import Values, constant, detached, is_array, is_symbolic, table
 from frcnn.models.layers import Convolution, Part, Setup
 from frcnn.models.losses import box_loss, objectness_loss
 
@@ -69,7 +59,7 @@ class RegionProposalNetwork(Part):
         """The best boxes (B, P, 4), and which of them are not padding. They get no gradient."""
         config = self.config
         outputs = [self.construct(detached(level, anchors)) for level in levels]
-        found = box_ops(anchors).proposals(
+        found = either.proposals(
             [detached(scores, anchors) for scores, _ in outputs],
             [detached(deltas, anchors) for _, deltas in outputs],
             anchors,
@@ -140,12 +130,12 @@ class RegionProposalNetwork(Part):
         boxes = cells + constant(_NEIGHBOURS, cells) * (cells[..., 2:3] - cells[..., :1])
         boxes = boxes.reshape(batch, count * 9, 4)
         corners = boxes[..., :2]
-        inside = library(cells).logical_and(
+        inside = either.logical_and(
             corners >= constant((0, 0), cells), corners < constant((width, height), cells)
         )
-        features = layer_ops(levels[0]).pyramid_roi_align(
+        features = either.pyramid_roi_align(
             levels,
-            as_rois(boxes, inside.all(2)),
+            either.as_rois(boxes, inside.all(2)),
             1,
             spatial_scales=tuple([1 / stride for stride in STRIDES]),
             finest_scale=0.75 * STRIDES[0],
@@ -162,9 +152,9 @@ def _as_tuples(boxes: np.ndarray) -> Boxes:
 
 
 @table
-def _grids(bases: tuple[Boxes, ...], height: int, width: int, stretched: bool) -> np.ndarray:
+def _grids(bases: tuple[Boxes, ...], height: Values, width: Values, stretched: bool) -> np.ndarray:
     """Each level's base boxes on each of its cells, which are a stride apart unless `stretched`."""
-    grids, grid_anchors = [], (box_ops(height) if is_symbolic(height) else kernels).grid_anchors
+    grids, grid_anchors = [], (height.ops if is_symbolic(height) else kernels).grid_anchors
     for base, stride in zip(bases, STRIDES):
         rows, columns = (height + stride - 1) // stride, (width + stride - 1) // stride
         spacing = (height // rows, width // columns) if stretched else (stride, stride)

@@ -6,7 +6,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 from support.models import batch, detect, losses_and_gradients, tiny, worst_error
-from support.tensors import in_mode
+from support.tensors import compile_a_sum_in_place, in_mode
 from support.torchvision_twin import unmatched
 
 from frcnn.models import ModelConfig, load_state, state
@@ -44,6 +44,7 @@ def test_the_accelerators_layers_and_stages_give_the_same_results(changes):
 
 @pytest.mark.parametrize("changes", [{}, REFINED])
 def test_graph_mode_gives_the_same_results(changes):
+    compile_a_sum_in_place()
     with in_mode("graph"):
         compiled = results(tiny(**changes))
     assert_same_results(results(tiny(**changes)), compiled, 1e-5)

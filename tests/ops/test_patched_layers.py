@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from mindspore import nn, ops
 from support.scripts import run_script
-from support.tensors import Apply, in_mode
+from support.tensors import Apply, compile_a_sum_in_place, in_mode
 
 import frcnn
 from frcnn.ops.fusion import constructs
@@ -267,6 +267,23 @@ def test_what_lies_between_layers_is_heeded(between, sizes):
     with patched() as plans:
         assert_close(network(x), expected)
     assert [len(steps) for steps in plans] == sizes
+
+
+@pytest.mark.parametrize("size", [MIN_ROWS, MIN_ROWS - 1], ids=["fused", "as written"])
+def test_a_cell_may_be_called_twice_among_side_effects(size):
+    def twice(x):
+        y = x * 2
+        y += x
+        y = cell(y[..., :2])
+        y += cell(y[..., 1:])
+        return y
+
+    compile_a_sum_in_place()
+    cell, x = dense_layers(), normal(size, 3)
+    expected = twice(x)
+    with patched() as plans, in_mode("graph"):
+        assert_close(Apply(twice)(x), expected)
+    assert bool(plans) == (size == MIN_ROWS)
 
 
 def test_effects_and_hooks_happen_once(capsys):

@@ -14,6 +14,7 @@ import pytest
 from PIL import Image
 from support.models import tiny
 from support.pipeline import frcnn
+from support.tensors import compile_a_sum_in_place
 from support.torchvision_twin import unmatched
 
 from frcnn import Detector
@@ -180,6 +181,7 @@ np.savez("out.npz", *(x.asnumpy() for x in outputs))
 
 
 def test_mindir_runs_in_a_process_without_frcnn(tmp_path):
+    compile_a_sum_in_place()
     saved = checkpoint(**SETTINGS["refined"], overhang=1, test_proposals=12, max_detections=5)
     export(replace(saved, threshold=None), tmp_path / "a.mindir", "mindir")
     written = (tmp_path / "a.mindir").read_bytes()

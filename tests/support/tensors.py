@@ -32,6 +32,18 @@ def in_mode(mode):
         ms.set_context(mode=before)
 
 
+@ms.jit
+def _doubled(x):
+    y = x * 1
+    y += x
+    return y
+
+
+def compile_a_sum_in_place():
+    """From then on, MindSpore takes most calls in any graph of this process for side effects."""
+    _doubled(ms.Tensor([1.0]))
+
+
 class Apply(nn.Cell):
     """A function as a Cell, so that graph mode compiles it."""
 
