@@ -30,6 +30,8 @@ def compute_type(precision: Precision) -> Any:
 
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
+    if compiling():  # There, Parameters of one shape can become one if a function returns them.
+        return ops.cast(x, dtype)
     return x if x.dtype == dtype else x.astype(dtype)
 
 

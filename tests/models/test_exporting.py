@@ -4,7 +4,7 @@ import mindspore as ms
 import numpy as np
 from support.cases import CASES, assert_agrees
 from support.models import batch, detect, tiny
-from support.tensors import Apply, Flat, in_mode, to_arrays, to_tensors
+from support.tensors import Apply, Flat, compile_a_sum_in_place, in_mode, to_arrays, to_tensors
 
 
 def exported(model, tensors, folder):
@@ -20,6 +20,7 @@ def exported(model, tensors, folder):
 
 def test_the_detector_with_native_layers(tmp_path, monkeypatch):
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+    compile_a_sum_in_place()
     model, arrays = tiny(2, test_proposals=12, max_detections=5), batch(64, 64)
     expected = detect(model, arrays)
     assert expected[2].all()

@@ -16,7 +16,7 @@ from frcnn.ops.runtime.operator import TYPE_NAMES
 from frcnn.spec import OPS
 from frcnn.spec.declaration import Op
 
-_STOP = ops.operations.StopGradient()
+_OPERATORS = {"stop": ops.operations.StopGradient(), "cast": ops.Cast(), "dtype": ops.DType()}
 
 
 class _Variable:
@@ -41,13 +41,16 @@ def _argument(source: str, shape: Any, dtype: Any, value: Any) -> Any:
 
 def _lines(op: Op, launch: Launch, tensors: list[str], attributes: dict[str, Any]) -> list[str]:
     """Code that calls the op on these expressions. It adds what it needs to the `attributes`."""
+    # Parameters of one shape can become one if a function returns them. These casts, which the
+    # compiler drops later, leave it only plain tensors.
+    plain = tuple_text(f"self.cast({x}, self.dtype({x}))" for x in tensors)
     if launch.traced:
-        return [f"return self.launch.run(self.launch.detached({tuple_text(tensors)}))"]
+        return [f"return self.launch.run(self.launch.detached({plain}))"]
     if launch.native and launch.casts is None:
         attributes["operator"] = launch.function
         call, several = f"self.operator({', '.join(tensors)})", launch.several
     else:
-        call, several = f"self.launch.run({tuple_text(tensors)})", op.returns_tuple
+        call, several = f"self.launch.run({plain})", op.returns_tuple
     # On the results only: within a `bprop`, stopped Parameters of one shape can become one. And one
     # by one, since the ONNX exporter loses a tuple that is stopped as a whole.
     outputs = [f"self.stop(y{f'[{i}]' * several})" for i in range(launch.outputs)]
@@ -71,7 +74,7 @@ def _prepare(name: dict[str, Any], keywords: dict[str, Any], *given: dict[str, A
         if not isinstance(x, _Variable) or x.spec is None:
             raise not_a_tensor(op, x)
     launch = Launch(op, layout, tuple(x.spec for x in inputs), exporting())
-    attributes = {"launch": launch, "stop": _STOP}
+    attributes = {"launch": launch, **_OPERATORS}
     gradient = partial(gradient_for, op, layout, len(inputs), call_in_graph, in_graph=True)
     if (op.gradient and not launch.traced) or is_backward(op):
         attributes["gradient"] = gradient(outputs=launch.outputs)
