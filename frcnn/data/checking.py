@@ -105,7 +105,8 @@ def repair_boxes(dataset: Dataset, notes: Notes) -> Dataset:
     counts = [len(sample.boxes) for sample in samples]
     ends = np.cumsum([0, *counts])
     given = np.concatenate([sample.truth for sample in samples])
-    given = np.where(np.isfinite(given).all(axis=1, keepdims=True), given, 0)
+    finite = np.isfinite(given).all(axis=1)
+    given = np.where(finite[:, None], given, 0)
     truth = np.sort(given.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     limits = np.repeat([[s.width or np.inf, s.height or np.inf] * 2 for s in samples], counts, 0)
     boxes = truth.clip(0, limits)
@@ -118,7 +119,8 @@ def repair_boxes(dataset: Dataset, notes: Notes) -> Dataset:
         "put the corners of {box} in order": kept & (truth != given).any(axis=1),
         # Coordinates rounded to two decimals overshoot by up to 0.01, which is not worth a mention.
         "clipped {box} to the picture": kept & (moved > 0.011),
-        "dropped {box} with no area in the picture": ~kept,
+        "dropped {box} with no area in the picture": finite & ~kept,
+        "dropped {box} with a NaN or infinite coordinate": ~finite,
     }
     for action, concerned in actions.items():
         rows = np.flatnonzero(concerned)

@@ -90,10 +90,11 @@ def test_repairs_are_counted_and_traced(tmp_path, caplog):
     [sample] = dataset.samples
     assert sample.boxes.tolist() == [[0, 2, 7, 12], [10, 5, 30, 20]]
     assert sample.truth.tolist() == [[-3, 2, 7, 12], [10, 5, 30, 20]]
-    empty = [f"1.png, annotation {k}" for k in (102, 103, 104)]
+    empty = [f"1.png, annotation {k}" for k in (102, 103)]
     assert dataset.notes == {
         "clipped 1 box to the picture": ["1.png, annotation 101"],
-        "dropped 3 boxes with no area in the picture": empty,
+        "dropped 2 boxes with no area in the picture": empty,
+        "dropped 1 box with a NaN or infinite coordinate": ["1.png, annotation 104"],
         "dropped 1 box with no coordinates": ["1.png, annotation 105"],
         "put the corners of 1 box in order": ["1.png, annotation 106"],
         "dropped 1 box of unlisted pictures": ["id 9, annotation 107"],
