@@ -3,13 +3,14 @@
 import gc
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import mindspore as ms
 import numpy as np
 import pytest
 from mindspore import Tensor, amp, nn
 from support.scripts import run_script
-from support.tensors import Apply, to_arrays
+from support.tensors import Apply, compile_a_sum_in_place, in_mode, to_arrays
 
 from frcnn import kernels, ops
 from frcnn.check import workloads as w
@@ -108,8 +109,10 @@ class AllSeven(nn.Cell):
 
 
 @pytest.mark.parametrize("preference", ["auto", "stock"])
-@pytest.mark.parametrize("level", ["to_float", "O2", "O3"])
-def test_mixed_precision_gives_stocks_types_and_values(mode, level, preference):
+@pytest.mark.parametrize("level", ["to_float", "O1", "O2", "O3"])
+def test_mixed_precision_gives_stocks_types_and_values(mode, level, preference, monkeypatch):
+    if level == "O1":  # It rewrites what lies below the working folder, as in a project's .venv.
+        monkeypatch.chdir(Path(ops.__file__).parents[2])
     rows = Tensor([[0, 1, 1, 9, 9], [0, 2, 4, 12, 11]], ms.float32)
     inputs = rows, Tensor(w.normal(np.random.default_rng(0), 1, 2, 8, 8)), Tensor([11.0, 11, 1])
 
@@ -140,6 +143,33 @@ def test_a_stage_keeps_float32_under_to_float(mode, preference):
     with ops.backend.use(preference):
         got = Apply(assign).to_float(ms.float16)(Tensor(anchors), Tensor(truth))
     assert got.asnumpy().tolist() == [0, -1]
+
+
+class Overlaps(nn.Cell):
+    def __init__(self, side, mode):
+        super().__init__()
+        self.boxes = ms.Parameter(Tensor([[0, 0, side, side]], ms.float16), mode)
+        self.iou = ops.IOU(mode)
+
+    def construct(self, x):
+        return self.iou(self.boxes, x)
+
+
+class Both(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = Overlaps(1, "iou"), Overlaps(3, "iof")
+
+    def construct(self, x):
+        x = x[..., :4][:, None][:, 0]  # Indexing like this counts as a side effect.
+        return self.first(x), self.second(x)
+
+
+def test_a_graph_keeps_half_precision_parameters_of_one_shape_apart():
+    compile_a_sum_in_place()
+    with in_mode("graph"):
+        overlaps = to_arrays(Both()(Tensor([[0, 0, 7, 7]], ms.float32)))
+    assert [x.item() for x in overlaps] == [4 / 64, 16 / 64]
 
 
 class Suppress(nn.Cell):

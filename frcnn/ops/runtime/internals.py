@@ -13,6 +13,7 @@ from mindspore._c_expression.amp import get_curr_amp_strategy
 from mindspore.common.seed import _get_graph_seed as graph_seeds
 from mindspore.ops._vmap.vmap_base import vmap_rules_getters
 from mindspore.ops.primitive import _pynative_executor, jit_context
+from mindspore.rewrite.parsers.assign_parser import AssignParser
 
 from frcnn.ops.runtime import mapping
 
@@ -149,6 +150,17 @@ def _vmap_noise(
 
 vmap_rules_getters["StandardNormal"] = _vmap_noise
 vmap_rules_getters["Custom"] = mapping.rule_for
+
+
+class _OurFunctions:
+    """Equals every function and operator of frcnn's."""
+
+    def __eq__(self, other: object) -> bool:
+        return str(getattr(other, "__module__", "")).startswith("frcnn.")
+
+
+# The amp level O1 copies the source of what a cell calls, which fails for closures and objects.
+AssignParser._function_parse_black_list.append(_OurFunctions())
 
 
 def noise(seed: int, seed2: int) -> ops.Primitive:
