@@ -3,7 +3,7 @@
 from frcnn import ops
 from frcnn.models import either
 from frcnn.models.config import STRIDES
-from frcnn.models.glue import Values, constant, detached
+from frcnn.models.glue import Values, at_least, constant, detached
 from frcnn.models.layers import Dense, Part, Setup
 from frcnn.models.losses import added, box_loss, class_loss
 from frcnn.models.operators import widened
@@ -73,15 +73,17 @@ class BoxHead(Part):
         proposals: Values,
         valid: Values,
         limits: Values,
-        truth: tuple[Values, Values],
+        gt_boxes: Values,
+        gt_labels: Values,
         seed: Values,
     ) -> tuple[Values, Values]:
-        """The class and box losses, summed over the passes. `truth` is the boxes and labels."""
-        rois, labels, targets = self.sample(proposals, valid, truth[0], truth[1], seed)
+        """The class and box losses, summed over the passes."""
+        rois, labels, targets = self.sample(proposals, valid, gt_boxes, gt_labels, seed)
         classes, boxes, deltas = self._losses(levels, rois, labels, targets)
         for _ in range(self.config.refinements):
             moved = self._moved(rois, detached(deltas, rois), limits)
-            rois, labels, targets = self.sample(moved, _sampled(labels), truth[0], truth[1], seed)
+            valid = at_least(labels, 0)
+            rois, labels, targets = self.sample(moved, valid, gt_boxes, gt_labels, seed)
             more_classes, more_boxes, deltas = self._losses(levels, rois, labels, targets)
             classes, boxes = added(classes, more_classes), added(boxes, more_boxes)
         return classes, boxes
@@ -90,7 +92,7 @@ class BoxHead(Part):
         self, levels: list[Values], rois: Values, labels: Values, targets: Values
     ) -> tuple[Values, Values, Values]:
         """Of one pass over sampled RoIs, and then its deltas."""
-        logits, deltas = self.construct(levels, rois, _sampled(labels))
+        logits, deltas = self.construct(levels, rois, at_least(labels, 0))
         labels, targets = labels.reshape(-1), targets.reshape(-1, 4)
         column = labels if self.config.background_box else labels - 1
         if self.config.shared_box:
@@ -145,7 +147,3 @@ class BoxHead(Part):
         )
         moved = moved.reshape(boxes.shape[0], -1, 4)
         return either.minimum(either.maximum(moved, constant((0,), boxes)), ends)
-
-
-def _sampled(labels: Values) -> Values:
-    return labels >= constant((0,), labels, "int32")

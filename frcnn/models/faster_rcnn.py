@@ -108,8 +108,9 @@ class FasterRCNN(Part):
 
         limits = image_sizes + constant(self.overhang, image_sizes)
         proposals, valid = self.rpn.propose(levels, anchors, limits, training=True)
-        truth = gt_boxes, gt_labels
-        head_class, head_box = self.head.losses(levels, proposals, valid, limits, truth, seed)
+        head_class, head_box = self.head.losses(
+            levels, proposals, valid, limits, gt_boxes, gt_labels, seed
+        )
         return rpn_class, rpn_box, head_class, head_box
 
     def runs_on_arrays(self) -> bool:

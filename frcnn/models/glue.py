@@ -66,3 +66,7 @@ def counting(count: Any, like: Values, dtype: str = "float32") -> Values:
     if is_symbolic(count):
         return count.ops.arange(count, dtype)
     return _counting(is_array(like), count, dtype)
+
+
+def at_least(labels: Values, lowest: int) -> Values:
+    return labels >= constant((lowest,), labels, "int32")

@@ -8,7 +8,7 @@ import numpy as np
 from mindspore import Tensor, nn
 
 from frcnn.models import either
-from frcnn.models.glue import Values, constant, counting, detached, is_array
+from frcnn.models.glue import Values, at_least, counting, detached, is_array
 from frcnn.models.on_arrays import Traced
 from frcnn.models.operators import widened
 
@@ -17,7 +17,7 @@ def objectness_loss(logits: Values, choices: Values, labels: Values) -> Values:
     """Binary cross entropy of logits (R, anchors)."""
     logits = widened(logits)
     chosen = _one_hot(choices, logits.shape[1])
-    x, truth = (detached(logits, labels) * chosen).sum(1), _at_least(labels, 1)
+    x, truth = (detached(logits, labels) * chosen).sum(1), _ones_from(labels, 1)
     softplus = x.clip(0, None) + either.log1p(either.exp(-either.abs(x)))
     slopes = (either.exp(x - softplus) - truth).reshape(-1, 1) * chosen
     return _mean(logits, softplus - x * truth, slopes, labels, 0)
@@ -57,13 +57,13 @@ def _one_hot(choices: Values, count: int) -> Values:
     return (choices.reshape(-1, 1) == counting(count, choices, "int32")).astype("float32")
 
 
-def _at_least(labels: Values, lowest: int) -> Values:
-    return (labels >= constant((lowest,), labels, "int32")).astype("float32")
+def _ones_from(labels: Values, lowest: int) -> Values:
+    return at_least(labels, lowest).astype("float32")
 
 
 def _mean(x: Values, losses: Values, slopes: Values, labels: Values, lowest: int) -> Values:
     """The sum over the rows whose label is at least `lowest`, divided by all sampled rows."""
-    weights = _at_least(labels, lowest) / _at_least(labels, 0).sum(0, keepdims=True).clip(1, None)
+    weights = _ones_from(labels, lowest) / _ones_from(labels, 0).sum(0, keepdims=True).clip(1, None)
     loss, slopes = (losses * weights).sum(), slopes * weights.reshape(-1, 1)
     if is_array(x):
         return Traced(np.asarray(loss), (x,), lambda grad: (slopes * grad,))
